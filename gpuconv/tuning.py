@@ -11,15 +11,18 @@ import numpy as np
 from gpuconv.analysis.profile import seconds_per_run
 from gpuconv.compiler import Plan, Step, compiling
 from gpuconv.compiler.algorithms import Algorithm, Factored, Problem, candidates
-from gpuconv.compiler.choices import product_key
+from gpuconv.compiler.choices import interchangeable_tiles, product_key
 from gpuconv.compiler.tuned import Findings
 from gpuconv.gpu import Device
 from gpuconv.graph import Array, Graph, State, Tensor
 from gpuconv.graph.layout import padded
 from gpuconv.ops.conv import Conv, ConvOp
+from gpuconv.ops.tiles import Tile
+from gpuconv.ops.tiling import likely_tiles
 
 # Timings are noisy, so a candidate must beat the current choice clearly.
 _REQUIRED_GAIN = 1.03
+_TILES_TRIED = 8
 # A fifth of the engine's error bound, which many layers share.
 _ALGORITHM_ERROR = 2e-5
 
@@ -37,9 +40,7 @@ class Finding(NamedTuple):
 def tune_tiles(plan: Plan, deadline: float = math.inf, again: bool = False) -> Iterator[Finding]:
     """The costliest products first, until `time.monotonic()` nears the deadline. No result's bits change."""
     device, findings = plan.device, Findings(plan.device)
-    products = {
-        product_key(it.node): it for it in reversed(plan.launches) if "TILES_DOWN" in it.kernel.constants
-    }
+    products = {product_key(it.node): it for it in reversed(plan.launches) if "tile" in it.kernel.variables}
     for key, launch in sorted(products.items(), key=lambda item: -item[1].kernel.flops):
         node, op = launch.node, launch.node.op
         assert isinstance(op, ConvOp)
@@ -50,8 +51,12 @@ def tune_tiles(plan: Plan, deadline: float = math.inf, again: bool = False) -> I
         operands = [Tensor(x.shape) for x in node.inputs]
         graph = Graph()
         output = graph.apply(replace(op, tile=None), *operands)
-        tiles = op.tiles(device.schedule)
-        current = next(tile for tile in tiles if tile.constants().items() <= launch.kernel.constants.items())
+        current, size = (
+            launch.kernel.variables["tile"],
+            op.dimensions(node.inputs[0].shape[0], device.target)[0],
+        )
+        assert isinstance(current, Tile)
+        tiles = likely_tiles(interchangeable_tiles(node, device.target), size, device.target, _TILES_TRIED)
         race = _Race(graph, [output], operands, device, deadline)
         with compiling(algorithm=Algorithm()):
             finding = race.among(current, tiles, "tile", np.array_equal)
@@ -65,7 +70,7 @@ def tune_algorithms(plan: Plan) -> Iterator[Finding]:
     device, findings = plan.device, Findings(plan.device)
     for problem, current in plan.algorithms.items():
         race = _race_of(problem, device)
-        offered = candidates(problem, device.limits["max-buffer-size"])
+        offered = candidates(problem, device.target.buffer_bytes)
         finding = race.among(current, offered, "algorithm", _close, reference=Algorithm())
         findings.add(problem.key, finding.after)
         it = problem.geometry

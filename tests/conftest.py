@@ -7,12 +7,31 @@ import pytest
 
 import gpuconv
 from gpuconv.gpu import open_device
+from gpuconv.gpu.dawn import with_matrix_cores
 
 
 @pytest.fixture(params=["direct", "staged"])
 def device(request):
     """The default adapter under each schedule, whichever it would pick for itself."""
     return open_device(schedule=request.param)
+
+
+@pytest.fixture
+def matrix_cores():
+    """Mesa 26 emulates them, and Mesa 22 does not."""
+    if not with_matrix_cores(open_device().adapter):
+        pytest.skip("needs the extra 'matrix', and an adapter with matrix cores")
+    return open_device(schedule="matrix")
+
+
+@pytest.fixture(params=["staged", "matrix"])
+def half_device(request):
+    """One for each way of multiplying in 16 bits."""
+    return (
+        request.getfixturevalue("matrix_cores")
+        if request.param == "matrix"
+        else open_device(schedule="staged")
+    )
 
 
 @pytest.fixture(autouse=True, scope="session")

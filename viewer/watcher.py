@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import wgpu
-
 from gpuconv.errors import DivergedError, Error
 from gpuconv.graph import ceil_div
 from gpuconv.nn.samples import Samples, forms_of
@@ -59,6 +57,7 @@ class Watcher(Observer):
     def open(self, trainer: Trainer, examples: Sequence[Samples], length: int | None = None) -> None:
         """Start showing these examples, for a run of `length` steps if that is known."""
         model, device, forms = trainer.model, trainer.device, forms_of(examples)
+        self._device = device
         objective = Objective(model, trainer.loss, forms, 1, training=False)
         objective.check(examples)
         classifies = objective.trace.classification is not None
@@ -206,11 +205,10 @@ class Watcher(Observer):
     @contextmanager
     def _timed(self, pacer: Pacer) -> Iterator[None]:
         """Waiting on both sides charges the frame with its own work on the device, and none of training's."""
-        device = self._progress.trainer.device
-        device.wait()
+        self._device.wait()
         with pacer.frame():
             yield
-            device.wait()
+            self._device.wait()
 
     @contextmanager
     def _harmless(self) -> Iterator[None]:
@@ -219,6 +217,6 @@ class Watcher(Observer):
             yield
         except DivergedError:
             raise
-        except (Error, wgpu.GPUError) as error:
+        except (Error, self._device.runtime.api.GPUError) as error:
             warn(f"the viewer has stopped, and training is unharmed: {error}")
             self.close()

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import glfw
-import wgpu
 from rendercanvas.glfw import get_glfw_present_info
 
 from gpuconv.gpu import Device
@@ -49,6 +48,7 @@ class Window:
     def __init__(self, scene: Scene, screen: Screen, device: Device) -> None:
         self._scene = scene
         self._screen = screen
+        self._api = device.runtime.api
         self.frames = 0
         self.was_touched = True
         """Whether anything has happened to it since it was last drawn."""
@@ -57,7 +57,9 @@ class Window:
         self._handle = glfw.create_window(*SIZE, f"gpuconv: {printable(scene.title)}", None, None)
         self._fit_monitor()
         # Without vsync, presenting never holds up a training step.
-        self._surface = wgpu.gpu.get_canvas_context({**get_glfw_present_info(self._handle), "vsync": False})
+        self._surface = self._api.gpu.get_canvas_context(
+            {**get_glfw_present_info(self._handle), "vsync": False}
+        )
         self._surface.set_physical_size(*self.size)
         self._surface.configure(device=device.handle, format=FORMAT)
         self._listen()
@@ -94,7 +96,7 @@ class Window:
         self._surface.set_physical_size(*size)
         try:
             target = self._surface.get_current_texture()
-        except wgpu.DrawCancelled:
+        except self._api.DrawCancelled:
             return
         self._screen.draw(self._scene, target, self.density, passes)
         self._surface.present()

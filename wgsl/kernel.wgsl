@@ -1,6 +1,14 @@
 // The frame of every compute shader: its constants, bindings and entry point.
 // The included shader defines `run(workgroup, thread)`.
 
+{% for extension in extensions %}
+enable {{ extension }};
+{% endfor %}
+{% if "subgroups" in extensions %}
+// Tint wants matrices' addresses to be uniform over the workgroup. The hardware needs only the subgroup.
+diagnostic(off, chromium.subgroup_matrix_uniformity);
+{% endif %}
+
 const WORKGROUP_SIZE = {{ launch.kernel.workgroup_size }};
 {% for name, value in launch.kernel.constants.items() %}
 const {{ name }} = {{ value | literal }};
@@ -37,7 +45,19 @@ struct Slice {
 
 // Workgroups are numbered along a two-dimensional grid, because one dimension holds only 65,535.
 @compute @workgroup_size(WORKGROUP_SIZE)
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) thread: u32) {
+{% if "subgroup_size_control" in extensions %}
+@subgroup_size(SUBGROUP_SIZE)
+{% endif %}
+fn main(
+    @builtin(workgroup_id) id: vec3u,
+    @builtin(local_invocation_index) thread: u32,
+{% if "subgroups" in extensions %}
+    @builtin(subgroup_id) subgroup_id: u32,
+{% endif %}
+) {
+{% if "subgroups" in extensions %}
+    subgroup = subgroup_id;
+{% endif %}
 {% if sliced %}
     let workgroup = slice.first_workgroup + id.y * slice.grid_width + id.x;
     if workgroup < slice.stop_workgroup {

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from jinja2 import Template
 
 from gpuconv.analysis.profile import seconds_per_run
-from gpuconv.gpu import Device
+from gpuconv.gpu import Device, Shader
 
 _WORKGROUP_SIZE = 64
 _VECTOR_BYTES = 16
@@ -43,5 +43,6 @@ def _bandwidth(device: Device) -> float:
 def _seconds(device: Device, shader: str, vectors: int, workgroups: int, **constants: int) -> float:
     template = Template(files(__name__).joinpath(f"{shader}.wgsl").read_text("utf-8"))
     source = template.render(workgroup_size=_WORKGROUP_SIZE, **constants)
-    resources = [("storage", {"buffer": device.allocate(vectors * _VECTOR_BYTES)})]
-    return seconds_per_run(device, [device.dispatch(source, resources, (workgroups, 1))])
+    [pipeline] = device.pipelines([Shader(source, ("storage",))])
+    resources = [{"buffer": device.allocate(vectors * _VECTOR_BYTES)}]
+    return seconds_per_run(device, [device.dispatch(pipeline, resources, (workgroups, 1))])

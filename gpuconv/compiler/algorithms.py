@@ -7,17 +7,14 @@ from functools import cache, lru_cache, reduce
 from itertools import product
 from typing import NamedTuple
 
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.graph import Graph, Node, Op, Shape, Tensor, ceil_div
 from gpuconv.graph.layout import byte_size
-from gpuconv.ops.conv import ConvOp, DataGradient, Geometry, WeightGradient
+from gpuconv.ops.conv import Conv, ConvOp, DataGradient, Geometry, WeightGradient
+from gpuconv.ops.tiling import best_tiling
 from gpuconv.ops.window import Axis, Window
 from gpuconv.ops.winograd import MOST_POINTS, Gather, Spread, matrices
 
-# What moving one float, and launching one kernel, cost in multiply-adds. The software figures are
-# measured. The GPU's follow from typical ratios of arithmetic to bandwidth.
-_ACCESS_COST = {"direct": 12, "staged": 60}
-_LAUNCH_COST = {"direct": 1e6, "staged": 2e7}
 # The estimates are rough, so a transform has to promise a clear gain.
 _REQUIRED_GAIN = 1.15
 _LARGEST_UNSLICED_BYTES = 128 << 20
@@ -35,6 +32,8 @@ class Problem(NamedTuple):
     batch: int
     fixed_weights: bool
     """The filters' transform then runs once, not at each step."""
+    half: bool = False
+    """Untransformed, it multiplies in f16. The transforms would cost more digits than f16 can spare."""
 
     @property
     def key(self) -> str:
@@ -46,9 +45,10 @@ class Problem(NamedTuple):
             *it.size,
             it.inputs,
             it.outputs,
-            *self[1:],
+            self.batch,
+            self.fixed_weights,
         ]
-        return ",".join(str(int(size)) for size in sizes)
+        return ",".join(str(int(size)) for size in sizes) + ",f16" * self.half
 
 
 class Factored:
@@ -113,16 +113,18 @@ def candidates(problem: Problem, buffer_bytes: int) -> list[Algorithm]:
 
 
 @lru_cache(4096)
-def best_guess(problem: Problem, offered: tuple[Algorithm, ...], schedule: Schedule) -> Algorithm:
+def best_guess(problem: Problem, offered: tuple[Algorithm, ...], target: Target) -> Algorithm:
     def cost(algorithm: Algorithm) -> float:
         it = Factored(problem, algorithm)
         spreads = it.image + it.maps + ([] if problem.fixed_weights else it.filters)
         moved = sum(byte_size(shape) / 4 for op in spreads for shape in (op.shape, op.spread_shape))
         moved += sum(byte_size(shape) / 4 for shape in it.shapes)
-        scan = it.inner.window.forward(it.inner.size)
-        size = it.inner.filtering(problem.batch, scan, transposed=False)
-        arithmetic = size.cost(size.best_guess(schedule))
-        total = arithmetic + moved * _ACCESS_COST[schedule] + len(spreads) * _LAUNCH_COST[schedule]
+        [size] = Conv(it.inner, it.shapes[-1], half=problem.half and not spreads).dimensions(
+            problem.batch, target
+        )
+        total = (
+            best_tiling(size, target).cost + moved * target.costs.access + len(spreads) * target.costs.launch
+        )
         return total * _REQUIRED_GAIN ** len(it.image)
 
     return min(offered, key=cost)
@@ -146,7 +148,7 @@ def choose_algorithms(
             graph.nodes.append(node)
             continue
         is_fixed = op.geometry not in trained and node.inputs[1] in fixed
-        problem = Problem(op.geometry, node.inputs[0].shape[0], is_fixed)
+        problem = Problem(op.geometry, node.inputs[0].shape[0], is_fixed, op.half)
         if (algorithm := choose(problem)) == Algorithm():
             graph.nodes.append(node)
             continue
@@ -154,7 +156,9 @@ def choose_algorithms(
         left, right, result = it.roles(op)
         graph.layer = node.layer
         operands = reduce(apply, left, node.inputs[0]), reduce(apply, right, node.inputs[1])
-        products = graph.apply(replace(op, geometry=it.inner, shape=result[-1].spread_shape), *operands)
+        products = graph.apply(
+            replace(op, geometry=it.inner, half=False, shape=result[-1].spread_shape), *operands
+        )
         reduce(apply, map(Gather, reversed(result)), products)
         graph.nodes[-1] = replace(graph.nodes[-1], outputs=node.outputs)
     return graph.nodes

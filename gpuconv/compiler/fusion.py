@@ -1,9 +1,11 @@
-"""Dropping the nodes that nothing needs, and moving pointwise nodes into their producers' kernels."""
+"""Dropping what nothing needs, and moving pointwise nodes and reductions into their producers' kernels."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from gpuconv.gpu import Target
 from gpuconv.graph import Node, Tensor, ceil_div
+from gpuconv.ops.columns import ColumnReduction
 
 # WebGPU's default limit. Keeping to it everywhere gives every device the same kernels.
 _MOST_BINDINGS = 8
@@ -20,48 +22,61 @@ def prune(nodes: Sequence[Node], outputs: Iterable[Tensor], assign: bool) -> lis
     return kept[::-1]
 
 
-def fuse(nodes: Sequence[Node], outputs: Iterable[Tensor], binding_bytes: int) -> list[Node]:
+def fuse(nodes: Sequence[Node], outputs: Iterable[Tensor], target: Target) -> list[Node]:
     """Append each pointwise node to the epilogue of the node that makes its last operand.
 
-    Its other operands exist by then, so no node has to move.
+    Its other operands exist by then, so no node has to move. On a GPU, a column reduction joins likewise.
     """
     readers: dict[Tensor, set[Node | None]] = {output: {None} for output in outputs}
     for node in nodes:
         for x in node.inputs:
             readers.setdefault(x, set()).add(node)
 
-    def bindings(host: Node, chain: Sequence[Node]) -> int:
+    def bindings(host: Node, chain: Sequence[Node], reduction: Node | None) -> int:
         members = {host, *chain}
         made = {x for member in members for x in member.outputs}
-        loaded = [*host.inputs, *{x for stage in chain for x in stage.inputs} - made]
+        loaded = [*host.inputs, *{*(x for stage in chain for x in stage.inputs), *_terms(reduction)} - made]
         stored = [x for x in made if readers.get(x, set()) - members]
         # Weights are seldom cut into windows, so large ones take several bindings.
-        return len(stored) + sum(ceil_div(x.nbytes, binding_bytes) if x.state else 1 for x in loaded)
+        return (
+            len(stored)
+            + bool(reduction)
+            + sum(ceil_div(x.nbytes, target.binding_bytes) if x.state else 1 for x in loaded)
+        )
 
     fused: list[Node] = []
     originals: list[Node] = []
     position: dict[Tensor, int] = {}
     for node in nodes:
-        at = max((position[x] for x in node.inputs if x in position), default=None)
-        if (
-            at is not None
-            and _can_follow(fused[at], node)
-            and bindings(originals[at], (*fused[at].epilogue, node)) <= _MOST_BINDINGS
-        ):
-            fused[at] = replace(fused[at], epilogue=(*fused[at].epilogue, node))
-        else:
+        at = max((position[x] for x in node.inputs if x in position), default=-1)
+        joined = _joined(fused[at], node, target) if at >= 0 else None
+        if joined and bindings(originals[at], joined.epilogue, joined.reduction) > _MOST_BINDINGS:
+            joined = None
+        if joined:
+            fused[at] = joined
+        # A reduction holds a place of its own for now, so that what reads it cannot join its host.
+        if not (joined and node.op.is_pointwise):
             at = len(fused)
             fused.append(node)
             originals.append(node)
         position.update(dict.fromkeys(node.outputs, at))
-    return fused
+    riders = {node.reduction for node in fused}
+    return [node for node in fused if node not in riders]
 
 
-def _can_follow(host: Node, node: Node) -> bool:
+def _terms(reduction: Node | None) -> Sequence[Tensor]:
     return (
-        node.op.is_pointwise
-        and host.op.takes_epilogue
-        and node.output.shape == host.output.shape
-        and set(node.inputs).isdisjoint(host.outputs[1:])
-        and len(host.epilogue) < _LONGEST_EPILOGUE
+        reduction.op.term_inputs(reduction) if reduction and isinstance(reduction.op, ColumnReduction) else ()
     )
+
+
+def _joined(host: Node, node: Node, target: Target) -> Node | None:
+    """The host with the node in its kernel, if it can go there."""
+    if not host.op.takes_epilogue or not set(node.inputs).isdisjoint(host.outputs[1:]):
+        return None
+    if node.op.is_pointwise:
+        fits = node.output.shape == host.output.shape and len(host.epilogue) < _LONGEST_EPILOGUE
+        return replace(host, epilogue=(*host.epilogue, node)) if fits else None
+    terms = _terms(node)
+    fits = bool(terms) and terms[0].shape == host.output.shape and host.reduction is None
+    return replace(host, reduction=node) if fits and target.cooperates else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpuconv.compiler.algorithms import Algorithm
-from gpuconv.ops.gemm import Tile
+from gpuconv.ops.tiles import Tile
 
 
 @dataclass(frozen=True)

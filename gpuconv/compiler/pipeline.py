@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuconv.compiler.algorithms import Algorithm, Problem, choose_algorithms
+from gpuconv.compiler.batching import batch_assignments
 from gpuconv.compiler.biases import merge_bias_gradients
 from gpuconv.compiler.buffers import Slot, owners, pool
 from gpuconv.compiler.choices import Chooser
@@ -12,7 +13,7 @@ from gpuconv.compiler.fusion import fuse, prune
 from gpuconv.compiler.hoisting import fixed_tensors, fold_batch_norms, split
 from gpuconv.compiler.lowering import Launch, lower
 from gpuconv.compiler.options import current_options
-from gpuconv.compiler.precision import store_maps_in_half
+from gpuconv.compiler.precision import multiply_in_half, store_maps_in_half
 from gpuconv.gpu import Device
 from gpuconv.graph import Graph, Node, State, Tensor
 
@@ -35,17 +36,19 @@ class Compiled(NamedTuple):
 def compile_graph(
     graph: Graph, outputs: Sequence[Tensor], device: Device, assign: bool, half: bool
 ) -> Compiled:
-    chooser, fuses = Chooser(device), current_options().fuse
+    target, chooser, fuses = device.target, Chooser(device), current_options().fuse
     nodes = prune(graph.nodes, outputs, assign)
     fixed = fixed_tensors(nodes)
     if half:
         nodes = store_maps_in_half(nodes, {*outputs, *fixed})
+    if half and target.has_f16:
+        nodes = multiply_in_half(nodes, fixed)
+        fixed = fixed_tensors(nodes)
     if fuses:
         nodes = fold_batch_norms(nodes, fixed)
     nodes = choose_algorithms(nodes, fixed, chooser.algorithm)
     if fuses:
-        nodes = merge_bias_gradients(nodes, device.schedule)
-    nodes = [chooser.with_tile(node) for node in nodes]
+        nodes = merge_bias_gradients(nodes, target)
 
     once, repeated = split(nodes)
     read_each_run = {x for node in repeated for x in node.inputs}
@@ -54,9 +57,9 @@ def compile_graph(
 
     def launches_of(part: list[Node]) -> list[Launch]:
         if not fuses:
-            return lower(part, kept, device.schedule)
-        fused = fuse(part, kept, device.limits["max-storage-buffer-binding-size"])
-        return skip_copies(lower(fused, kept, device.schedule), {*kept, *owner, *owner.values()})
+            return lower(chooser.with_tiles(part), kept, target)
+        fused = fuse(batch_assignments(part), kept, target)
+        return skip_copies(lower(chooser.with_tiles(fused), kept, target), {*kept, *owner, *owner.values()})
 
     preparations, launches = launches_of(once), launches_of(repeated)
     used = [*outputs, *(x for node in nodes for x in node.inputs)]

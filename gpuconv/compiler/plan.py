@@ -7,7 +7,7 @@ from typing import Any
 import wgpu
 from numpy.typing import NDArray
 
-from gpuconv.compiler.dispatch import Binder
+from gpuconv.compiler.dispatch import bind
 from gpuconv.compiler.lowering import Launch
 from gpuconv.compiler.options import current_options
 from gpuconv.compiler.pipeline import Compiled, compile_graph
@@ -45,12 +45,11 @@ class Plan:
         with device.lock:
             self.buffers = reserve(compiled, device, self._guard_bytes, batch)
             self._step = device.allocate(STEP_BYTES, "UNIFORM")
-            binder = Binder(device, self.buffers, self._step, cost_limit(device), self._guard_bytes)
-            self._work = [(launch, binder.dispatches(launch)) for launch in everything]
+            self._work = bind(everything, device, self.buffers, self._step, self._guard_bytes)
         repeated = self._work[len(compiled.preparations) :]
         self.dispatches = [dispatches for _, dispatches in repeated]
-        self._preparing = submissions(self._work[: len(compiled.preparations)], binder.cost_limit)
-        self._replay = submissions(repeated, binder.cost_limit)
+        self._preparing = submissions(self._work[: len(compiled.preparations)], cost_limit(device))
+        self._replay = submissions(repeated, cost_limit(device))
         self._written_step: Step | None = None
         self._prepared_versions: list[int] | None = None
         bindings = (binding for launch in self.launches for binding in launch.bindings.values())
@@ -105,7 +104,7 @@ class Plan:
 
 
 def _check_sizes(launches: Sequence[Launch], device: Device, batch: int) -> None:
-    limit = min(device.limits["max-buffer-size"], _LARGEST_TENSOR_BYTES)
+    limit = min(device.target.buffer_bytes, _LARGEST_TENSOR_BYTES)
     sizes = [(it.tensor.nbytes, launch.node.layer) for launch in launches for it in launch.bindings.values()]
     size, layer = max(sizes, default=(0, ""))
     if size > limit:

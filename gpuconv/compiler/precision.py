@@ -1,13 +1,36 @@
-"""Mixed precision: feature maps and their gradients are stored in 16 bits.
+"""Mixed precision: feature maps and their gradients are stored in 16 bits, and products multiply in them.
 
-Weights, sums, statistics and Winograd's intermediates stay in f32. So does the arithmetic: without
-matrix units, which WebGPU does not offer, an f16 product added to an f32 sum is no faster.
+Trained weights, sums, statistics and Winograd's intermediates stay in f32.
 """
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cache
 
 from gpuconv.graph import Node, Tensor
+from gpuconv.ops.conv import ConvOp, Filtering
+from gpuconv.ops.pointwise import scale
+
+
+def multiply_in_half(nodes: Sequence[Node], fixed: Collection[Tensor]) -> list[Node]:
+    """`fixed` weights are rounded once, which halves what the products read."""
+    changed: list[Node] = []
+
+    @cache
+    def rounded(weight: Tensor, layer: str) -> Tensor:
+        changed.append(Node(scale(1), (weight,), (Tensor(weight.shape, scalar="f16"),), layer))
+        return changed[-1].output
+
+    for node in nodes:
+        op = node.op
+        if not isinstance(op, ConvOp) or op.geometry.is_depthwise or node.output in fixed:
+            changed.append(node)
+            continue
+        x, other = node.inputs
+        if isinstance(op, Filtering) and other in fixed:
+            other = rounded(other, node.layer)
+        changed.append(replace(node, op=replace(op, half=True), inputs=(x, other)))
+    return changed
 
 
 def store_maps_in_half(nodes: Sequence[Node], kept: Collection[Tensor]) -> list[Node]:

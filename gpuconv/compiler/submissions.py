@@ -1,19 +1,17 @@
 """Cutting work into submissions. Windows resets a GPU that is busy for 2 s, and macOS may drop the work."""
 
-import math
 from collections.abc import Iterable
 
 from gpuconv.compiler.lowering import Launch
 from gpuconv.compiler.options import current_options
 from gpuconv.gpu import Device, Dispatch
 
-# About 0.4 s on a GPU that sustains 50 GFLOP/s and 5 GB/s, and still a millisecond on the fastest.
-_GPU_FLOPS = 20e9
+# Moving a byte takes about as long as this many operations.
 _FLOPS_PER_BYTE = 10
 
 
 def cost_limit(device: Device) -> float:
-    return current_options().submission_cost or (math.inf if device.adapter.is_software else _GPU_FLOPS)
+    return current_options().submission_cost or device.target.costs.submission_flops
 
 
 def cost(launch: Launch) -> float:

@@ -16,7 +16,7 @@ class Findings:
 
     def __init__(self, device: Device) -> None:
         adapter = device.adapter
-        identity = repr((adapter.name, adapter.backend, adapter.driver, device.schedule, _shader_digest()))
+        identity = repr((adapter.name, adapter.backend, adapter.driver, device.target, _shader_digest()))
         self.path = cache_folder() / "tuning" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
         self.choices = self._read()
 

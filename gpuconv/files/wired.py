@@ -63,10 +63,10 @@ class Wired(Module):
     def input_count(self) -> int:
         return self.connections.inputs
 
-    def predict(self, *inputs: ArrayLike, device: DeviceChoice = None) -> Any:
+    def predict(self, *inputs: ArrayLike, device: DeviceChoice = None, half: bool = False) -> Any:
         if not self.connections.runs_whole:
-            return super().predict(*inputs, device=device)
-        result = super().predict(*_as_one_sample(inputs), device=device)
+            return super().predict(*inputs, device=device, half=half)
+        result = super().predict(*_as_one_sample(inputs), device=device, half=half)
         return tuple(it[0, ...] for it in result) if self.connections.returns_tuple else result[0, ...]
 
     def feature_maps(

@@ -1,7 +1,19 @@
 """Adapters, devices and shader templates: all that touches wgpu directly."""
 
 from gpuconv.gpu.adapters import Adapter, devices
-from gpuconv.gpu.backend import Dispatch
-from gpuconv.gpu.device import Device, DeviceChoice, Schedule, open_device
+from gpuconv.gpu.device import Device
+from gpuconv.gpu.opening import DeviceChoice, open_device
+from gpuconv.gpu.runtime import Dispatch, Shader
+from gpuconv.gpu.target import Schedule, Target
 
-__all__ = ["Adapter", "Device", "DeviceChoice", "Dispatch", "Schedule", "devices", "open_device"]
+__all__ = [
+    "Adapter",
+    "Device",
+    "DeviceChoice",
+    "Dispatch",
+    "Schedule",
+    "Shader",
+    "Target",
+    "devices",
+    "open_device",
+]

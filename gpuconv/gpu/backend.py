@@ -1,29 +1,9 @@
-"""Two shortcuts past wgpu's Python layer. They use private names, so pyproject.toml caps the versions."""
+"""Loading wgpu's native library. It uses private names, so pyproject.toml caps the versions."""
 
 import copy
 import re
-from collections.abc import Iterable
 from functools import cache
-from typing import Any, NamedTuple
-
-import wgpu
-
-
-class Dispatch(NamedTuple):
-    pipeline: wgpu.GPUComputePipeline
-    bind_group: wgpu.GPUBindGroup
-    grid: tuple[int, int]
-
-
-def record(compute: wgpu.GPUComputePassEncoder, work: Iterable[Dispatch]) -> None:
-    """These calls only append to a list, which `finish` validates, so their wrappers add nothing but time."""
-    from wgpu.backends.wgpu_native import ffi, lib
-
-    target = compute._internal
-    for pipeline, bind_group, (across, down) in work:
-        lib.wgpuComputePassEncoderSetPipeline(target, pipeline._internal)
-        lib.wgpuComputePassEncoderSetBindGroup(target, 0, bind_group._internal, 0, ffi.NULL)
-        lib.wgpuComputePassEncoderDispatchWorkgroups(target, across, down, 1)
+from typing import Any
 
 
 @cache

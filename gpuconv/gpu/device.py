@@ -1,58 +1,56 @@
 """An open adapter: its buffers, its compiled pipelines and its queue."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache, lru_cache
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import wgpu
 from numpy.typing import NDArray
 
 from gpuconv.errors import DeviceError, OutOfMemoryError
-from gpuconv.gpu.adapters import Adapter, choose_adapter
-from gpuconv.gpu.backend import Dispatch, record
+from gpuconv.gpu.adapters import Adapter
 from gpuconv.gpu.pacing import Pacer
 from gpuconv.gpu.process import claim_driver
+from gpuconv.gpu.runtime import Dispatch, Runtime, Shader
 from gpuconv.gpu.shaders import render
-from gpuconv.text import warn
-
-Schedule = Literal["staged", "direct"]
+from gpuconv.gpu.target import Target
 
 # Running out of memory inside write_buffer loses the device, so large uploads go in pieces.
 _UPLOAD_BYTES = 32 << 20
 _CACHED_PIPELINES = 1024
 _COUNTER_BYTES = 4
 _KEPT_STAGING_BYTES = 1 << 20
-
-_opening = threading.Lock()
+_TIMESTAMPS = "timestamp-query"
 
 
 class Device:
     def __init__(
-        self, adapter: Adapter, schedule: Schedule, limits: Mapping[str, int], features: bool
+        self, adapter: Adapter, runtime: Runtime, cooperates: bool, limits: Mapping[str, int], features: bool
     ) -> None:
-        self.adapter = adapter
-        self.schedule = schedule
+        """With `cooperates` it gets the kernels for GPUs. Without `features` it uses no optional one."""
+        self.adapter, self.runtime = adapter, runtime
         # A software adapter moves one scalar of one lane at a time, so 64-bit scalars halve its work.
-        offered = features and "shader-int64" in adapter.handle.features
-        self.wide_access = offered and adapter.is_software and schedule == "direct"
-        self.handle = adapter.handle.request_device_sync(
-            required_features=["shader-int64"] if self.wide_access else [], required_limits=dict(limits)
-        )
+        speedup = "shader-f16" if cooperates else "shader-int64" if adapter.is_software else ""
+        self._features = {speedup, _TIMESTAMPS} & runtime.features if features else set()
+        self.wide_access = "shader-int64" in self._features
+        self.handle = runtime.request_device(sorted(self._features), limits)
         self.limits: Mapping[str, int] = self.handle.limits
+        has_f16 = "shader-f16" in self._features
+        self.target = Target.of(adapter, cooperates, self.limits, has_f16, runtime.matrix)
         self.lock = threading.RLock()
         """Held from writing a plan's inputs to reading its outputs."""
         self._fault: str | None = None
-        self._compile = lru_cache(_CACHED_PIPELINES)(self._compile_afresh)
+        self._pipelines: OrderedDict[Shader, wgpu.GPUComputePipeline] = OrderedDict()
         self._pacer = Pacer(self.handle.queue.on_submitted_work_done_sync)
         self._submitted: int | None = 0
         self._staging: wgpu.GPUBuffer | None = None
         self._finished = self.allocate(_COUNTER_BYTES)
-        self._heartbeat = self.dispatch(
-            render("heartbeat.wgsl"), [("storage", {"buffer": self._finished})], (1, 1)
-        )
+        [heartbeat] = self.pipelines([Shader(render("heartbeat.wgsl"), ("storage",))])
+        self._heartbeat = self.dispatch(heartbeat, [{"buffer": self._finished}], (1, 1))
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
@@ -62,7 +60,7 @@ class Device:
             if self._fault is None:
                 try:
                     yield
-                except (wgpu.GPUError, RuntimeError) as error:
+                except (self.runtime.api.GPUError, RuntimeError) as error:
                     self._fault = " ".join(str(error).split())
             if self._fault is not None:
                 raise DeviceError(
@@ -75,7 +73,7 @@ class Device:
         with self._in_use():
             try:
                 return self.handle.create_buffer(size=size, usage=f"{usage}|COPY_DST")
-            except wgpu.GPUError as error:
+            except self.runtime.api.GPUError as error:
                 if "lost" in str(error):
                     raise
                 raise OutOfMemoryError(
@@ -115,32 +113,35 @@ class Device:
                 self._fault = "the driver dropped queued work, probably for taking too long"
         return words[:-1].view(np.float32)
 
-    def pipeline(self, source: str, binding_types: Sequence[str]) -> wgpu.GPUComputePipeline:
-        """Equal shaders compile once."""
-        with self._in_use():
-            return self._compile(source, tuple(binding_types))
+    def pipelines(self, shaders: Iterable[Shader]) -> list[wgpu.GPUComputePipeline]:
+        """Equal shaders compile once, and each starts to as soon as the iterable gives it."""
+        known, wanted, new = self._pipelines, list[Shader](), dict[Shader, None]()
 
-    def _compile_afresh(self, source: str, binding_types: Sequence[str]) -> wgpu.GPUComputePipeline:
-        # The layout is explicit because "auto" drops unused bindings.
-        entries = [
-            {"binding": slot, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": kind}}
-            for slot, kind in enumerate(binding_types)
-        ]
-        try:
-            layout = self.handle.create_bind_group_layout(entries=entries)
-            return self.handle.create_compute_pipeline(
-                layout=self.handle.create_pipeline_layout(bind_group_layouts=[layout]),
-                compute={"module": self.handle.create_shader_module(code=source), "entry_point": "main"},
-            )
-        except wgpu.GPUError as error:
-            raise DeviceError(f"{self.adapter} rejected a shader. Please report this: {error}") from error
+        def unknown() -> Iterator[Shader]:
+            for shader in shaders:
+                wanted.append(shader)
+                if shader not in known and shader not in new:
+                    new[shader] = None
+                    yield shader
+
+        with self._in_use():
+            try:
+                compiled = list(self.runtime.compile(self.handle, unknown()))
+            except self.runtime.api.GPUError as error:
+                raise DeviceError(f"{self.adapter} rejected a shader. Please report this: {error}") from error
+            known.update(zip(new, compiled, strict=True))
+            for shader in wanted:
+                known.move_to_end(shader)
+            pipelines = [known[shader] for shader in wanted]
+            while len(known) > _CACHED_PIPELINES:
+                known.popitem(last=False)
+        return pipelines
 
     def dispatch(
-        self, source: str, resources: Sequence[tuple[str, Mapping[str, Any]]], grid: tuple[int, int]
+        self, pipeline: wgpu.GPUComputePipeline, resources: Sequence[Mapping[str, Any]], grid: tuple[int, int]
     ) -> Dispatch:
-        """`resources` gives each binding's type, and its buffer with an optional offset and size."""
-        pipeline = self.pipeline(source, [kind for kind, _ in resources])
-        entries = [{"binding": slot, "resource": resource} for slot, (_, resource) in enumerate(resources)]
+        """`resources` gives each binding's buffer, with an optional offset and size."""
+        entries = [{"binding": slot, "resource": resource} for slot, resource in enumerate(resources)]
         with self._in_use():
             bind_group = self.handle.create_bind_group(
                 layout=pipeline.get_bind_group_layout(0), entries=entries
@@ -152,10 +153,31 @@ class Device:
         with self._in_use():
             self._submit_counted(self._encoder_with(work))
 
-    def _encoder_with(self, work: Sequence[Dispatch]) -> wgpu.GPUCommandEncoder:
+    def seconds(self, work: Sequence[Dispatch]) -> float:
+        """Run dispatches as one submission, and time them by the device's own clock if it has one."""
+        with self._in_use():
+            if _TIMESTAMPS not in self._features:
+                self.wait()
+                began = time.perf_counter()
+                self.run(work)
+                self.wait()
+                return time.perf_counter() - began
+            queries = self.handle.create_query_set(type="timestamp", count=2)
+            ticks = self.allocate(16, "QUERY_RESOLVE|COPY_SRC")
+            encoder = self._encoder_with(
+                work, {"query_set": queries, "beginning_of_pass_write_index": 0, "end_of_pass_write_index": 1}
+            )
+            encoder.resolve_query_set(queries, 0, 2, ticks, 0)
+            self._submit_counted(encoder)
+            first, last = self.read(ticks, ticks.size).view(np.uint64).tolist()
+            return float(max(last - first, 1) * self.runtime.nanoseconds_per_tick(self.handle) / 1e9)
+
+    def _encoder_with(
+        self, work: Sequence[Dispatch], timestamps: Mapping[str, Any] | None = None
+    ) -> wgpu.GPUCommandEncoder:
         encoder = self.handle.create_command_encoder()
-        compute = encoder.begin_compute_pass()
-        record(compute, (*work, self._heartbeat))
+        compute = encoder.begin_compute_pass(timestamp_writes=timestamps)
+        self.runtime.record(compute, (*work, self._heartbeat))
         compute.end()
         return encoder
 
@@ -178,40 +200,3 @@ class Device:
             self.handle.queue.submit([self.handle.create_command_encoder().finish()])
             self.handle.queue.on_submitted_work_done_sync()
             self._pacer.found_idle()
-
-
-DeviceChoice = Device | Adapter | int | str | None
-
-
-def open_device(
-    selector: DeviceChoice = None,
-    *,
-    schedule: Schedule | None = None,
-    limits: Mapping[str, int] | None = None,
-    features: bool = True,
-) -> Device:
-    """An adapter's shared Device. Checks force a `schedule`, lower `limits`, or forgo `features`."""
-    claim_driver()
-    if isinstance(selector, Device):
-        return selector
-    with _opening:
-        adapter = selector if isinstance(selector, Adapter) else choose_adapter(selector)
-        natural: Schedule = "direct" if adapter.is_software else "staged"
-        _announce(adapter)
-        return _open(adapter, schedule or natural, frozenset((limits or {}).items()), features)
-
-
-@cache
-def _open(adapter: Adapter, schedule: Schedule, limits: frozenset[tuple[str, int]], features: bool) -> Device:
-    try:
-        return Device(adapter, schedule, dict(limits), features)
-    except RuntimeError as error:
-        raise DeviceError(
-            f"{adapter} cannot be opened ({error}). Choose another, or update its driver."
-        ) from error
-
-
-@cache
-def _announce(adapter: Adapter) -> None:
-    if adapter.is_software:
-        warn(f"running on {adapter}, a software adapter. A GPU is much faster.")

@@ -1,7 +1,7 @@
 """The plain data that flows through the compiler: tensors, nodes, graphs and kernels."""
 
 from gpuconv.graph.graph import Graph, Node, Op
-from gpuconv.graph.kernel import Binding, Kernel
+from gpuconv.graph.kernel import Binding, Elements, Kernel, Partials
 from gpuconv.graph.layout import LANES, Array, Shape, ceil_div
 from gpuconv.graph.state import State
 from gpuconv.graph.tensor import Tensor
@@ -10,10 +10,12 @@ __all__ = [
     "LANES",
     "Array",
     "Binding",
+    "Elements",
     "Graph",
     "Kernel",
     "Node",
     "Op",
+    "Partials",
     "Shape",
     "State",
     "Tensor",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
 from gpuconv.errors import Error
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.graph.layout import Shape
 from gpuconv.graph.state import State
 from gpuconv.graph.tensor import Tensor
@@ -32,7 +32,7 @@ class Op(ABC):
         """The shape of each output. An op with no outputs assigns to the States among its inputs."""
 
     @abstractmethod
-    def lower(self, node: "Node", schedule: Schedule) -> Iterable["Kernel"]: ...
+    def lower(self, node: "Node", target: Target) -> Iterable["Kernel"]: ...
 
     def gradients(self, graph: "Graph", node: "Node", upstream: Tensor) -> Sequence[Tensor | None]:
         """Each input's gradient, given that of the first output. Unwanted ones are pruned later."""
@@ -59,6 +59,8 @@ class Node:
     layer: str
     epilogue: tuple["Node", ...] = ()
     """Pointwise nodes that run inside this node's kernel."""
+    reduction: "Node | None" = None
+    """A reduction over the rows of what this node or its epilogue makes, which its kernel may start."""
 
     @property
     def output(self) -> Tensor:

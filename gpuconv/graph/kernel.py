@@ -1,8 +1,9 @@
 """What an op lowers to: a shader, its constants, its tensors and its number of workgroups."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
+from typing import NamedTuple
 
 from gpuconv.gpu.shaders import Constant
 from gpuconv.graph.graph import Node
@@ -31,6 +32,22 @@ class Binding:
         return cls(tensor, parts, reads=False, writes=True)
 
 
+class Elements(NamedTuple):
+    """The grid of a kernel that calls `element(row, column)`. Each call loops `iterations` times."""
+
+    rows: int
+    columns: int
+    iterations: int
+
+
+class Partials(NamedTuple):
+    """Where a kernel stores its partial results of a reduction: from number `first` on, in `tensor`."""
+
+    reduction: Node
+    tensor: Tensor
+    first: int
+
+
 @dataclass(frozen=True)
 class Kernel:
     shader: str
@@ -47,3 +64,11 @@ class Kernel:
     """Where `emit` stores."""
     epilogue: tuple[Node, ...] = ()
     flops: int = 0
+    elements: Elements | None = None
+    partial_count: int = 0
+    """If each invocation keeps to its columns, the number of partial results that a reduction would leave."""
+    partials: Partials | None = None
+    extensions: tuple[str, ...] = ()
+    """Those of WGSL that the shader enables."""
+    variables: Mapping[str, object] = field(default_factory=dict)
+    """For the template alone."""

@@ -15,6 +15,7 @@ from gpuconv.nn.recent import Recent
 from gpuconv.nn.samples import Form, Samples, forms_of
 from gpuconv.nn.tracing import Trace, tensor_of, uploads
 from gpuconv.ops.feed import Feed
+from gpuconv.text import warn
 
 if TYPE_CHECKING:
     from gpuconv.nn.module import Module
@@ -50,6 +51,12 @@ class _Outline:
         return ceil_div(even, granule) * granule
 
 
+class _Request(NamedTuple):
+    names: Names
+    device: Device
+    half: bool = False
+
+
 class _Program(NamedTuple):
     """It keeps no trace, which would lead back to the model that owns it."""
 
@@ -60,10 +67,11 @@ class _Program(NamedTuple):
     returns_tuple: bool
 
     @classmethod
-    def of(cls, trace: Trace, names: Names, device: Device) -> "_Program":
+    def of(cls, trace: Trace, request: _Request) -> "_Program":
+        names, device, half = request
         wanted = trace.outputs if names is None else [trace.features[name] for name in names]
         outputs = [tensor_of(x) for x in wanted]
-        plan = Plan(trace.graph, outputs, device)
+        plan = Plan(trace.graph, outputs, device, half=half)
         return cls(plan, trace.batch, trace.feeds, outputs, isinstance(trace.result, tuple))
 
     def run(self, inputs: Sequence[Samples]) -> list[Array]:
@@ -93,11 +101,16 @@ class Predictor:
         self.await_training: Callable[[], None] = lambda: None
         """Waits for the steps that a Trainer has queued, and raises if one of them diverged."""
 
-    def outputs(self, model: "Module", inputs: Sequence[Samples], choice: DeviceChoice) -> Any:
-        device = self._ready(choice)
+    def outputs(self, model: "Module", inputs: Sequence[Samples], choice: DeviceChoice, half: bool) -> Any:
+        request = _Request(None, self._ready(choice, half), half)
         with self._lock:
-            program = self._program(model, forms_of(inputs), len(inputs[0]), None, device)
+            program = self._program(model, forms_of(inputs), len(inputs[0]), request)
             results = program.run(inputs)
+        if half and not all(np.isfinite(result).all() for result in results):
+            warn(
+                "a result in 16 bits was not finite, as happens past 65,504, so it was computed again in f32."
+            )
+            return self.outputs(model, inputs, choice, half=False)
         return tuple(results) if program.returns_tuple else results[0]
 
     def features(
@@ -111,11 +124,13 @@ class Predictor:
                 raise Error(
                     f"the model has no layer {unknown[0]!r}. Its layers are {', '.join(map(repr, known))}."
                 )
-            results = self._program(model, forms, len(inputs[0]), names, device).run(inputs)
+            results = self._program(model, forms, len(inputs[0]), _Request(names, device)).run(inputs)
         return dict(zip(names, results, strict=True))
 
-    def _ready(self, choice: DeviceChoice) -> Device:
-        device = open_device(self.home if choice is None else choice)
+    def _ready(self, choice: DeviceChoice, half: bool = False) -> Device:
+        # The same adapter may have a faster Device for 16 bits.
+        home = self.home.adapter if half and self.home else self.home
+        device = open_device(home if choice is None else choice, half=half)
         self.await_training()
         return device
 
@@ -125,18 +140,16 @@ class Predictor:
         model.input_shapes = model.input_shapes or [form.shape for form in forms]
         return outline
 
-    def _program(
-        self, model: "Module", forms: tuple[Form, ...], count: int, names: Names, device: Device
-    ) -> _Program:
+    def _program(self, model: "Module", forms: tuple[Form, ...], count: int, request: _Request) -> _Program:
         # A stale outline can only suggest another batch size, so the usual call checks the model once.
         known = model.input_shapes and self._outlines.entries.get(forms)
-        if known and (program := self._programs.find((forms, known.batch_size(count), names, device))):
+        if known and (program := self._programs.find((forms, known.batch_size(count), request))):
             return program
         outline = self._outline(model, forms)
         while True:
             batch = outline.batch_size(count)
             try:
-                return self._compiled(model, forms, batch, names, device)
+                return self._compiled(model, forms, batch, request)
             except OutOfMemoryError:
                 if self._programs.entries:
                     self._programs.entries.clear()
@@ -145,10 +158,8 @@ class Predictor:
                 else:
                     raise
 
-    def _compiled(
-        self, model: "Module", forms: tuple[Form, ...], batch: int, names: Names, device: Device
-    ) -> _Program:
-        key = forms, batch, names, device
+    def _compiled(self, model: "Module", forms: tuple[Form, ...], batch: int, request: _Request) -> _Program:
+        key = forms, batch, request
         return self._programs.find(key) or self._programs.add(
-            key, model, lambda: _Program.of(Trace(model, forms, batch), names, device)
+            key, model, lambda: _Program.of(Trace(model, forms, batch), request)
         )

@@ -172,9 +172,12 @@ class Module(metaclass=_NamesItsErrors):
                     "Go back to the last checkpoint, and lower the learning rate or scale the input."
                 )
 
-    def predict(self, *inputs: ArrayLike, device: DeviceChoice = None) -> Any:
-        """The output in evaluation mode, for any number of samples. Several outputs come as a tuple."""
-        return self._predictor.outputs(self, as_inputs(inputs), device)
+    def predict(self, *inputs: ArrayLike, device: DeviceChoice = None, half: bool = False) -> Any:
+        """The output in evaluation mode, for any number of samples. Several outputs come as a tuple.
+
+        `half` takes the adapter's fastest 16-bit path. The result is f32 all the same.
+        """
+        return self._predictor.outputs(self, as_inputs(inputs), device, half)
 
     def feature_maps(
         self, *inputs: ArrayLike, layers: Iterable[str] | None = None, device: DeviceChoice = None

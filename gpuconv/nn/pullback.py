@@ -27,6 +27,7 @@ def pullback(
     *,
     training: bool = True,
     device: DeviceChoice = None,
+    half: bool = False,
 ) -> Pullback:
     *arrays, seed = as_inputs([*inputs, upstream])
     trace = Trace(model, forms_of(arrays), len(seed), training)
@@ -37,7 +38,7 @@ def pullback(
         trace.graph, output, tensor_of(trace.feed(Form.of(seed))), [*sources, *weights.values()]
     )
 
-    plan = Plan(trace.graph, [output, *gradients.values()], open_device(device))
+    plan = Plan(trace.graph, [output, *gradients.values()], open_device(device, half=half), half=half)
     with plan.device.lock:
         run_trace(trace, plan, [*arrays, seed], Step(len(seed)))
         return Pullback(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from gpuconv.arguments import Pair
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.gpu.shaders import Constant
 from gpuconv.graph import Kernel, Node, Op, Shape, Tensor
 from gpuconv.ops.elements import filling, sample_input
@@ -26,7 +26,7 @@ class Augment(Op):
     def shapes(self, *inputs: Tensor) -> Sequence[Shape]:
         return [(inputs[0].shape[0], *self.size, inputs[0].channels)]
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         bindings = dict(zip(("x", "mean"), map(sample_input, node.inputs), strict=False))
         _, height, width, _ = node.inputs[0].shape
         constants = {
@@ -37,7 +37,7 @@ class Augment(Op):
             "STREAM": self.stream,
             **self.constants,
         }
-        yield filling(node.output, f"augment/{self.kind}.wgsl", schedule, bindings, constants)
+        yield filling(node.output, f"augment/{self.kind}.wgsl", target, bindings, constants)
 
     @property
     def name(self) -> str:

@@ -5,18 +5,21 @@ Where a group's channels do not fill whole vectors, groups are an axis of their 
 """
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from gpuconv.arguments import Pair
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.gpu.shaders import Constant
 from gpuconv.graph import LANES, Binding, Graph, Kernel, Node, Op, Shape, Tensor, ceil_div
 from gpuconv.ops import depthwise
 from gpuconv.ops.elements import sample_input
-from gpuconv.ops.gemm import Dimensions, Product, Tile, lower_products, tiles_for
+from gpuconv.ops.gemm import Product, lower_products
 from gpuconv.ops.shape import reshape
+from gpuconv.ops.tiles import Tile
+from gpuconv.ops.tiling import Dimensions
 from gpuconv.ops.window import Scan, Window
 
 
@@ -35,13 +38,8 @@ class Geometry:
         return self.groups > 1 and self.inputs == self.outputs == 1 and depthwise.suits(self.window)
 
     def flops(self, batch: int, scan: Scan) -> int:
-        return 2 * batch * scan.positions * scan.taps * self.groups * self.inputs * self.outputs
-
-    def filtering(self, batch: int, scan: Scan, transposed: bool) -> Dimensions:
-        """The product that slides the filters, or their transposes, over a batch."""
-        summed, produced = (self.outputs, self.inputs) if transposed else (self.inputs, self.outputs)
-        pixels, steps = batch * scan.positions, scan.taps * ceil_div(summed, LANES)
-        return Dimensions(pixels, ceil_div(produced, LANES), steps, self.groups, pixels, sums_pixels=False)
+        visits = sum(phase.positions * phase.taps for phase in scan.phases)
+        return 2 * batch * visits * self.groups * self.inputs * self.outputs
 
     def constants(self, scan: Scan) -> dict[str, Constant]:
         return {
@@ -58,6 +56,8 @@ class ConvOp(Op):
     shape: Shape
     tile: Tile | None = None
     """In place of the best guess."""
+    half: bool = False
+    """Whether it multiplies in f16."""
 
     takes_epilogue: ClassVar[bool] = True
 
@@ -70,42 +70,72 @@ class ConvOp(Op):
     def tolerant_tensors(self, node: Node) -> Sequence[Tensor]:
         return node.inputs[0], node.output
 
-    def tiles(self, schedule: Schedule) -> Sequence[Tile]:
-        """The tiles that the tuner may choose from."""
-        return () if self.geometry.is_depthwise else tiles_for(schedule, isinstance(self, WeightGradient))
+    @abstractmethod
+    def dimensions(self, batch: int, target: Target) -> list[Dimensions]:
+        """Of each matrix product that it takes, unless it is depthwise."""
 
-    def _filter(
-        self, node: Node, scans: Sequence[Scan], schedule: Schedule, transposed: bool
-    ) -> Iterator[Kernel]:
-        """Slide the filters, or their transposes, over the first input."""
+
+class Filtering(ConvOp):
+    """Slides the filters, or their transposes, over the first input."""
+
+    transposed: ClassVar[bool]
+
+    @abstractmethod
+    def scans(self, target: Target) -> list[Scan]: ...
+
+    @property
+    def _channels(self) -> tuple[int, int]:
+        """How many of a group's channels it sums over, and how many it makes."""
+        geometry = self.geometry
+        return (geometry.outputs, geometry.inputs) if self.transposed else (geometry.inputs, geometry.outputs)
+
+    def dimensions(self, batch: int, target: Target) -> list[Dimensions]:
+        summed, made = self._channels
+        return [
+            Dimensions(
+                rows=batch * scan.positions,
+                width=ceil_div(made, LANES),
+                steps=scan.taps * ceil_div(summed, LANES),
+                groups=self.geometry.groups,
+                pixels=batch * scan.positions,
+                sums_pixels=False,
+                channels=min(summed, LANES),
+                half=self.half,
+                phases=len(scan.phases),
+                work_share=sum(phase.taps for phase in scan.phases) / len(scan.phases) / max(scan.taps, 1),
+            )
+            for scan in self.scans(target)
+        ]
+
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         x, weight = node.inputs
-        it = self.geometry
-        if it.is_depthwise:
-            return (depthwise.convolve(x, weight, node.output, scan, schedule) for scan in scans)
-        summed = it.outputs if transposed else it.inputs
+        geometry, batch, scans = self.geometry, x.shape[0], self.scans(target)
+        if geometry.is_depthwise:
+            return (depthwise.convolve(x, weight, node.output, scan, target) for scan in scans)
+        constants = {
+            "SOURCE_COLUMNS": ceil_div(self._channels[0], LANES),
+            "TRANSPOSED": self.transposed,
+            "A_ALONG_SUM": True,
+            "B_ALONG_SUM": self.transposed,
+        }
         products = [
             Product(
                 "conv/convolve.wgsl",
-                {
-                    **it.constants(scan),
-                    "DEPTH": min(summed, LANES),
-                    "SOURCE_COLUMNS": ceil_div(summed, LANES),
-                    "TRANSPOSED": transposed,
-                    "A_ALONG_SUM": True,
-                    "B_ALONG_SUM": transposed,
-                },
-                {"x": sample_input(x), "weight": Binding(weight)},
-                it.filtering(x.shape[0], scan, transposed),
-                used_rows=x.shape[0] * scan.positions,
-                flops=it.flops(x.shape[0], scan),
+                geometry.constants(scan) | constants,
+                sample_input(x),
+                Binding(weight),
+                size,
+                geometry.flops(batch, scan),
             )
-            for scan in scans
+            for scan, size in zip(scans, self.dimensions(batch, target), strict=True)
         ]
-        return lower_products(products, node.output, schedule, self.tile)
+        return lower_products(products, node.output, target, self.tile)
 
 
-class Conv(ConvOp):
+class Conv(Filtering):
     """(image, filters) -> feature maps."""
+
+    transposed = False
 
     @property
     def window(self) -> Window:
@@ -116,19 +146,21 @@ class Conv(ConvOp):
         weight_gradient = graph.apply(WeightGradient(self.geometry, weight.shape), x, upstream)
         return [graph.apply(DataGradient(self.geometry, x.shape), upstream, weight), weight_gradient]
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
-        return self._filter(
-            node, [self.geometry.window.forward(self.geometry.size)], schedule, transposed=False
-        )
+    def scans(self, target: Target) -> list[Scan]:
+        return [self.window.forward(self.geometry.size)]
 
 
-class DataGradient(ConvOp):
+class DataGradient(Filtering):
     """(gradient of the maps, filters) -> gradient of the image."""
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
-        return self._filter(
-            node, self.geometry.window.backward(self.geometry.size), schedule, transposed=True
-        )
+    transposed = True
+
+    def scans(self, target: Target) -> list[Scan]:
+        """A GPU takes all stride phases at once, since one alone seldom fills it."""
+        geometry = self.geometry
+        if target.cooperates and not geometry.is_depthwise:
+            return geometry.window.backward_at_once(geometry.size)
+        return geometry.window.backward(geometry.size)
 
 
 @dataclass(frozen=True)
@@ -141,33 +173,41 @@ class WeightGradient(ConvOp):
     def with_bias_row(self) -> "WeightGradient":
         return replace(self, shape=(math.prod(self.shape[:-1]) + 1, self.shape[-1]), bias_row=True)
 
-    def dimensions(self, batch: int) -> Dimensions:
-        it = self.geometry
-        scan = it.window.forward(it.size)
-        pixels, blocks = batch * scan.positions, scan.taps * ceil_div(it.inputs, LANES) + self.bias_row
-        width, steps = ceil_div(it.outputs, LANES), ceil_div(pixels, LANES)
-        return Dimensions(blocks * LANES, width, steps, it.groups, pixels, sums_pixels=True)
+    def dimensions(self, batch: int, target: Target) -> list[Dimensions]:
+        geometry = self.geometry
+        scan = geometry.window.forward(geometry.size)
+        pixels, blocks = batch * scan.positions, scan.taps * ceil_div(geometry.inputs, LANES) + self.bias_row
+        size = Dimensions(
+            rows=blocks * LANES,
+            width=ceil_div(geometry.outputs, LANES),
+            steps=ceil_div(pixels, LANES),
+            groups=geometry.groups,
+            pixels=pixels,
+            sums_pixels=True,
+            channels=min(geometry.inputs, LANES),
+            half=self.half,
+        )
+        return [size]
 
     def tolerant_tensors(self, node: Node) -> Sequence[Tensor]:
         return node.inputs
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         x, upstream = node.inputs
         it = self.geometry
         scan = it.window.forward(it.size)
         if it.is_depthwise:
-            return depthwise.weight_gradient(x, upstream, node.output, scan, schedule)
-        size = self.dimensions(x.shape[0])
-        constants = {"DEPTH": LANES, "A_ALONG_SUM": False, "B_ALONG_SUM": False, "BIAS_ROW": self.bias_row}
+            return depthwise.weight_gradient(x, upstream, node.output, scan, target)
+        [size] = self.dimensions(x.shape[0], target)
         product = Product(
             "conv/weight_gradient.wgsl",
-            {**it.constants(scan), **constants},
-            {"x": sample_input(x), "upstream": Binding(upstream, size.pixels)},
+            it.constants(scan) | {"A_ALONG_SUM": False, "B_ALONG_SUM": False, "BIAS_ROW": self.bias_row},
+            sample_input(x),
+            Binding(upstream, size.pixels),
             size,
-            used_rows=it.inputs,
-            flops=self.flops(node),
+            self.flops(node),
         )
-        return lower_products([product], node.output, schedule, self.tile)
+        return lower_products([product], node.output, target, self.tile)
 
 
 def conv2d(graph: Graph, x: Tensor, weight: Tensor, window: Window, groups: int = 1) -> Tensor:

@@ -6,7 +6,7 @@ An invocation takes a *strip* of neighbouring positions in one row, whose window
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.gpu.shaders import Constant
 from gpuconv.graph import Binding, Kernel, Tensor, ceil_div
 from gpuconv.ops.elements import for_each_element, sample_input
@@ -33,11 +33,11 @@ def _strips(scan: Scan) -> tuple[int, dict[str, Constant]]:
     return per_row * scan.down.grid, constants
 
 
-def convolve(x: Tensor, weight: Tensor, result: Tensor, scan: Scan, schedule: Schedule) -> Kernel:
+def convolve(x: Tensor, weight: Tensor, result: Tensor, scan: Scan, target: Target) -> Kernel:
     batch, (strips, constants) = x.shape[0], _strips(scan)
     kernel = for_each_element(
         "conv/depthwise.wgsl",
-        schedule,
+        target,
         (batch * strips, x.columns),
         {"x": sample_input(x), "weight": Binding(weight)},
         constants,
@@ -48,7 +48,7 @@ def convolve(x: Tensor, weight: Tensor, result: Tensor, scan: Scan, schedule: Sc
 
 
 def weight_gradient(
-    x: Tensor, upstream: Tensor, result: Tensor, scan: Scan, schedule: Schedule
+    x: Tensor, upstream: Tensor, result: Tensor, scan: Scan, target: Target
 ) -> Iterator[Kernel]:
     batch, (strips, constants) = x.shape[0], _strips(scan)
     # Each partial sum stays inside one sample, so that the work passes evenly through the batch.
@@ -56,7 +56,7 @@ def weight_gradient(
     partial = Tensor((batch * runs, *result.shape))
     kernel = for_each_element(
         "conv/depthwise_weight_gradient.wgsl",
-        schedule,
+        target,
         (batch * runs * scan.down.taps, x.columns),
         {"x": sample_input(x), "upstream": sample_input(upstream)},
         {**constants, "RUNS": runs, "RUN_STRIPS": ceil_div(strips, runs), "STRIPS": strips},
@@ -64,4 +64,4 @@ def weight_gradient(
         iterations=_STRIPS_PER_SUM,
     )
     yield replace(kernel, flops=2 * upstream.rows * scan.taps * x.channels)
-    yield from sum_into(result, partial, schedule)
+    yield from sum_into(result, partial, target)

@@ -1,24 +1,28 @@
-"""The schedule of every kernel that is not a matrix product. See wgsl/lib/elements.wgsl."""
+"""The schedule of kernels in which invocations work alone. See wgsl/lib/elements.wgsl."""
 
 from collections.abc import Mapping
 from fractions import Fraction
 
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.gpu.shaders import Constant
-from gpuconv.graph import Binding, Kernel, Tensor, ceil_div
+from gpuconv.graph import Binding, Elements, Kernel, Tensor, ceil_div
 
 # Mesa 22 silently ends an invocation's loops after 65,535 iterations in all, exit tests included.
 LOOP_BUDGET = 60_000
 SOFTWARE_LANES = 8
+SOFTWARE_WORKGROUP = 32
 
 _GPU_WORKGROUP = 128
-_SOFTWARE_WORKGROUP = 32
 _LONGEST_RUN = 16
+
+
+def workgroup_size(target: Target) -> int:
+    return _GPU_WORKGROUP if target.cooperates else SOFTWARE_WORKGROUP
 
 
 def for_each_element(
     shader: str,
-    schedule: Schedule,
+    target: Target,
     grid: tuple[int, int],
     bindings: Mapping[str, Binding],
     constants: Mapping[str, Constant],
@@ -28,8 +32,8 @@ def for_each_element(
 ) -> Kernel:
     """A kernel that calls `element(row, column)` all over `grid`. Each call loops `iterations` times."""
     rows, columns = grid
-    by_row = schedule == "direct" and rows >= SOFTWARE_LANES
-    size = _SOFTWARE_WORKGROUP if schedule == "direct" else _GPU_WORKGROUP
+    by_row = not target.cooperates and rows >= SOFTWARE_LANES
+    size = workgroup_size(target)
     if by_row:
         run = max(1, min(columns, _LONGEST_RUN, LOOP_BUDGET // (2 * iterations + 2)))
         band, share = ceil_div(columns, run), Fraction(size, rows)
@@ -44,13 +48,14 @@ def for_each_element(
         band=band,
         share=share,
         result=result,
+        elements=Elements(rows, columns, iterations),
     )
 
 
 def filling(
     result: Tensor,
     shader: str,
-    schedule: Schedule,
+    target: Target,
     bindings: Mapping[str, Binding],
     constants: Mapping[str, Constant],
     iterations: int = 0,
@@ -58,7 +63,7 @@ def filling(
     """A kernel in which each call of `element` emits one vector of `result`."""
     grid = result.rows, result.columns
     return for_each_element(
-        shader, schedule, grid, bindings, constants, result=row_output(result), iterations=iterations
+        shader, target, grid, bindings, constants, result=row_output(result), iterations=iterations
     )
 
 

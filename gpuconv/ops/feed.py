@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.graph import LANES, Graph, Kernel, Node, Op, Shape, Tensor, ceil_div
 from gpuconv.graph.layout import VECTOR_BYTES
 from gpuconv.ops.elements import filling, sample_input
@@ -26,14 +26,14 @@ class Unpack(Op):
     def shapes(self, *inputs: Tensor) -> Sequence[Shape]:
         return [self.shape]
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         constants = {
             "FROM_BYTES": self.from_bytes,
             "CHANNELS": node.output.channels,
             "PIXELS": node.output.rows // self.shape[0],
         }
         yield filling(
-            node.output, "shape/unpack.wgsl", schedule, {"packed": sample_input(node.inputs[0])}, constants
+            node.output, "shape/unpack.wgsl", target, {"packed": sample_input(node.inputs[0])}, constants
         )
 
 

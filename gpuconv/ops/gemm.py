@@ -1,154 +1,71 @@
-"""The schedule of the matrix-product core: its tile, and how its sum is split. See wgsl/gemm/."""
+"""Kernels on the matrix-product core. See wgsl/gemm/."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
 
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.gpu.shaders import Constant
 from gpuconv.graph import LANES, Binding, Kernel, Tensor, ceil_div
-from gpuconv.ops.elements import SOFTWARE_LANES
 from gpuconv.ops.reduce import sum_into
-
-# Keeps a split within the loop budget, and its f32 rounding error far below 1e-4.
-_MOST_STEPS = 4096
-_MOST_PARTIAL_BYTES = 64 << 20
-# About how many workgroups keep a device busy, and the fewest steps that repay a split.
-_WANTED_WORKGROUPS = {"staged": 512, "direct": 16}
-_FEWEST_STEPS = {"staged": 16, "direct": 64}
-# A software adapter rereads both operands for each tile, so a split should fit the CPU's cache.
-_CACHED_STEPS = 256
-_STAGE_STEPS = 4
-
-
-class Tile(NamedTuple):
-    """A workgroup's invocations along each axis, and the blocks of four columns that each of them sums."""
-
-    threads_down: int
-    threads_across: int
-    blocks_down: int
-    blocks_across: int
-    block_rows: int = LANES
-
-    @property
-    def rows(self) -> int:
-        return self.threads_down * self.blocks_down * self.block_rows
-
-    @property
-    def width(self) -> int:
-        return self.threads_across * self.blocks_across
-
-    def constants(self) -> dict[str, int]:
-        return {name.upper(): value for name, value in self._asdict().items()}
-
-    @property
-    def overhead(self) -> float:
-        """The time of a multiply-add with its share of the operand loads, fitted on a software adapter."""
-        return 0.42 + 0.8 / (self.blocks_down * self.block_rows) + 1.5 / self.blocks_across
-
-
-# Each staged tile fits WebGPU's default 16 KiB of workgroup memory, and has an invocation for each
-# block of a stage.
-TILES: Mapping[Schedule, Sequence[Tile]] = {
-    "staged": [Tile(16, 8, 2, 2), Tile(16, 8, 2, 1), Tile(8, 16, 2, 1), Tile(32, 4, 1, 1), Tile(8, 16, 1, 1)],
-    "direct": [
-        *(Tile(SOFTWARE_LANES, 1, 1, across) for across in (4, 3, 2, 1)),
-        Tile(SOFTWARE_LANES, 1, 1, 6, block_rows=2),
-        Tile(SOFTWARE_LANES, 1, 1, 4, block_rows=2),
-        Tile(SOFTWARE_LANES, 1, 1, 8, block_rows=1),
-    ],
-}
-
-
-def tiles_for(schedule: Schedule, sums_pixels: bool) -> list[Tile]:
-    # A weight gradient loads its rows as whole vectors.
-    return [tile for tile in TILES[schedule] if tile.block_rows == LANES or not sums_pixels]
-
-
-class Dimensions(NamedTuple):
-    """`groups` products, each with `rows` rows, `width` vectors across and `steps` vectors in its sum."""
-
-    rows: int
-    width: int
-    steps: int
-    groups: int
-    pixels: int
-    """How many pixels lie along the axis that passes through the batch."""
-    sums_pixels: bool
-    """That axis is the sum, as in a weight gradient, rather than the rows."""
-
-    def tile_counts(self, tile: Tile) -> tuple[int, int]:
-        return ceil_div(self.rows, tile.rows), ceil_div(self.width, tile.width)
-
-    def cost(self, tile: Tile) -> float:
-        """An estimate of the time, in multiply-adds. The tiles' overhang counts."""
-        down, across = self.tile_counts(tile)
-        return down * tile.rows * across * tile.width * self.steps * self.groups * LANES**2 * tile.overhead
-
-    def best_guess(self, schedule: Schedule) -> Tile:
-        return min(tiles_for(schedule, self.sums_pixels), key=self.cost)
+from gpuconv.ops.tiles import DEEPEST_STAGE, Method, Tile
+from gpuconv.ops.tiling import Dimensions, best_tiling
 
 
 @dataclass(frozen=True)
 class Product:
-    """A matrix product whose operands `shader` loads."""
+    """A matrix product. `shader` says where the vectors of its operands lie in the tensors `a` and `b`."""
 
     shader: str
     constants: Mapping[str, Constant]
-    operands: Mapping[str, Binding]
+    a: Binding
+    b: Binding
     size: Dimensions
-    used_rows: int
-    """At most this many rows of a block are real."""
     flops: int
 
 
 def lower_products(
-    products: Sequence[Product], result: Tensor, schedule: Schedule, tile: Tile | None = None
+    products: Sequence[Product], result: Tensor, target: Target, tile: Tile | None = None
 ) -> Iterator[Kernel]:
     """Kernels for products that together fill `result`, and for adding up their splits.
 
-    The splits do not depend on `tile`, so every tile of a schedule gives the same bits.
+    The splits do not depend on `tile`, so every tile gives the same bits.
     """
-    splits = max(_splits(product.size, result, schedule) for product in products)
-    target = result if splits == 1 else Tensor((splits, *result.shape))
-    for product in products:
+    tilings = [best_tiling(product.size, target) for product in products]
+    splits = max(tiling.splits for tiling in tilings)
+    sums = result if splits == 1 else Tensor((splits, *result.shape))
+    for product, tiling in zip(products, tilings, strict=True):
         parts = 1 if splits > 1 or product.size.sums_pixels else result.shape[0]
-        output = Binding.output(target, parts)
-        yield _kernel(product, tile or product.size.best_guess(schedule), splits, output, schedule)
+        yield _kernel(product, tile or tiling.tile, splits, Binding.output(sums, parts), target)
     if splits > 1:
-        yield from sum_into(result, target, schedule)
+        yield from sum_into(result, sums, target)
 
 
-def _splits(size: Dimensions, result: Tensor, schedule: Schedule) -> int:
-    down, across = size.tile_counts(size.best_guess(schedule))
-    wanted = _WANTED_WORKGROUPS[schedule] // (down * across * size.groups)
-    if schedule == "direct" and size.sums_pixels:
-        wanted = max(wanted, size.steps // _CACHED_STEPS)
-    affordable = min(size.steps // _FEWEST_STEPS[schedule], _MOST_PARTIAL_BYTES // result.nbytes)
-    return max(1, min(wanted, affordable), ceil_div(size.steps, _MOST_STEPS))
-
-
-def _kernel(product: Product, tile: Tile, splits: int, result: Binding, schedule: Schedule) -> Kernel:
+def _kernel(product: Product, tile: Tile, splits: int, result: Binding, target: Target) -> Kernel:
     size = product.size
     down, across = size.tile_counts(tile)
     split_steps = ceil_div(size.steps, splits)
+    if target.cooperates:
+        split_steps += -split_steps % DEEPEST_STAGE
     # The axis that passes through the batch varies slowest, so that the work can be cut along it.
-    inner = across * size.groups
+    inner = across * size.groups * size.phases
     if size.sums_pixels:
         row_period, split_period, share = inner, inner * down, Fraction(split_steps * LANES, size.pixels)
     else:
         row_period, split_period, share = inner * splits, inner, Fraction(tile.rows, size.pixels)
+    groups_are_rows = result.tensor.columns != size.groups * size.width
     constants: dict[str, Constant] = {
         **product.constants,
         **tile.constants(),
-        "USED_ROWS": min(tile.block_rows, product.used_rows),
-        "STAGED": schedule == "staged",
-        "STAGE_STEPS": _STAGE_STEPS,
+        **_stage_constants(tile, target),
+        "DEPTH": LANES if size.sums_pixels else size.channels,
+        "USED_ROWS": size.channels if size.sums_pixels else tile.block_rows,
         "HEIGHT": ceil_div(size.rows, tile.block_rows),
         "WIDTH": size.width,
         "STEPS": size.steps,
         "GROUPS": size.groups,
+        "GROUPS_ARE_ROWS": groups_are_rows,
+        "PHASE_COUNT": size.phases,
         "PIXELS": size.pixels,
         "TILES_DOWN": down,
         "TILES_ACROSS": across,
@@ -157,16 +74,45 @@ def _kernel(product: Product, tile: Tile, splits: int, result: Binding, schedule
         "SPLIT_STEPS": split_steps,
         "SPLIT_PERIOD": split_period,
         "SPLIT_ROWS": result.tensor.vectors // (splits * size.groups * size.width),
-        "RESULT_COLUMNS": result.tensor.columns,
     }
+    can_tally = target.cooperates and not groups_are_rows
     return Kernel(
         product.shader,
         constants,
-        product.operands,
+        {"a": product.a, "b": product.b},
         workgroups=inner * down * splits,
-        workgroup_size=tile.threads_down * tile.threads_across,
+        workgroup_size=tile.threads,
         band=split_period if size.sums_pixels else row_period,
         share=share,
         result=result,
         flops=product.flops,
+        partial_count=down * size.phases * can_tally,
+        extensions=_extensions(tile.method, target),
+        variables={"tile": tile, "size": size},
     )
+
+
+def _stage_constants(tile: Tile, target: Target) -> dict[str, Constant]:
+    if tile.method is Method.DIRECT:
+        return {}
+    fetched_a, fetched_b = tile.fetches
+    constants: dict[str, Constant] = {
+        "STAGE_STEPS": tile.stage_steps,
+        "A_FETCHES": fetched_a,
+        "B_FETCHES": fetched_b,
+    }
+    if tile.method is Method.MATRIX and (shape := target.matrix):
+        constants |= {
+            "MATRIX_ROWS": shape.rows,
+            "MATRIX_COLUMNS": shape.columns,
+            "MATRIX_DEPTH": shape.depth,
+            "SUBGROUP_SIZE": shape.subgroup_size,
+        }
+    return constants
+
+
+def _extensions(method: Method, target: Target) -> tuple[str, ...]:
+    if method is Method.MATRIX and target.matrix:
+        sizing = ["subgroup_size_control"] * target.matrix.fixes_subgroup_size
+        return "f16", "subgroups", "chromium_experimental_subgroup_matrix", *sizing
+    return ("f16",) if method is Method.PACKED else ()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.graph import Binding, Kernel, Node, Op, Shape, Tensor, ceil_div
 from gpuconv.ops.elements import for_each_element, row_input
 
@@ -16,7 +16,7 @@ class Verdict(Op):
     def shapes(self, *inputs: Tensor) -> Sequence[Shape]:
         return []
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         log, gate, loss, accuracy, witness = node.inputs
         bindings = {
             "log": Binding(log, writes=True),
@@ -26,7 +26,7 @@ class Verdict(Op):
             "witness": Binding(witness),
         }
         constants = {"SLOTS": log.rows, "WITNESSED": min(witness.columns, _MOST_WITNESSED)}
-        yield for_each_element("update/verdict.wgsl", schedule, (1, 1), bindings, constants)
+        yield for_each_element("update/verdict.wgsl", target, (1, 1), bindings, constants)
 
 
 class Impound(Op):
@@ -35,7 +35,7 @@ class Impound(Op):
     def shapes(self, *inputs: Tensor) -> Sequence[Shape]:
         return []
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         copy, gate, packed = node.inputs
         bindings = {
             "kept": Binding(copy, copy.rows, writes=True),
@@ -44,6 +44,4 @@ class Impound(Op):
         }
         grid = packed.rows, ceil_div(packed.columns, _STRETCH)
         constants = {"VECTORS": packed.columns, "STRETCH": _STRETCH}
-        yield for_each_element(
-            "update/impound.wgsl", schedule, grid, bindings, constants, iterations=_STRETCH
-        )
+        yield for_each_element("update/impound.wgsl", target, grid, bindings, constants, iterations=_STRETCH)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.graph import Binding, Graph, Kernel, Node, Op, Shape, Tensor, ceil_div
 from gpuconv.ops.elements import filling
 from gpuconv.ops.functions import DIVIDE, EXP, LOG, MATCHES, SUBTRACT
@@ -37,13 +37,13 @@ class Largest(Op):
         share = graph.apply(DIVIDE, upstream, graph.apply(Sum(self.start, self.stop), winners))
         return [graph.apply(MULTIPLY, winners, share)]
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         [x], result = node.inputs, node.output
         outer, across_lanes = math.prod(x.shape[: self.start]), self.stop == len(x.shape)
         while x is not result:
             terms = x.vectors // result.vectors
             runs = ceil_div(terms, _FAN_IN)
-            target = result if runs == 1 else Tensor((runs * result.rows, result.channels))
+            level = result if runs == 1 else Tensor((runs * result.rows, result.channels))
             constants = {
                 "TERMS": terms,
                 "FAN_IN": _FAN_IN,
@@ -55,8 +55,8 @@ class Largest(Op):
                 "SOURCE_CHANNELS": x.channels,
             }
             bindings = {"x": Binding(x, outer)}
-            yield filling(target, "reduce/largest.wgsl", schedule, bindings, constants, min(terms, _FAN_IN))
-            x = target
+            yield filling(level, "reduce/largest.wgsl", target, bindings, constants, min(terms, _FAN_IN))
+            x = level
 
 
 def softmax(graph: Graph, x: Tensor, axis: int, logarithm: bool = False) -> Tensor:

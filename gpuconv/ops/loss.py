@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from gpuconv.errors import Error
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.graph import Array, Binding, Graph, Kernel, Node, Op, Shape, Tensor
 from gpuconv.ops.elements import for_each_element, row_input, row_output
 from gpuconv.ops.pointwise import MULTIPLY, Scaling
@@ -51,7 +51,7 @@ class ClassLoss(Op):
     def gradients(self, graph: Graph, node: Node, upstream: Tensor) -> Sequence[Tensor | None]:
         return [graph.apply(MULTIPLY, node.outputs[1], upstream), *[None] * len(node.inputs[1:])]
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         scores, labels, *weighing = node.inputs
         bindings = {"scores": row_input(scores), "labels": row_input(labels)}
         bindings |= zip(("weights", "divisor"), map(Binding, weighing), strict=False)
@@ -62,7 +62,7 @@ class ClassLoss(Op):
             "SCORE_COLUMNS": scores.columns,
             "WEIGHTED": bool(weighing),
         }
-        yield for_each_element(self.shader, schedule, (scores.rows, 1), bindings, constants)
+        yield for_each_element(self.shader, target, (scores.rows, 1), bindings, constants)
 
     @property
     def name(self) -> str:

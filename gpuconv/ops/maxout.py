@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from gpuconv.errors import Error
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.graph import Graph, Kernel, Node, Op, Shape, Tensor
 from gpuconv.ops.elements import filling, row_input, row_output
 
@@ -36,11 +36,11 @@ class Maxout(Op):
     def gradients(self, graph: Graph, node: Node, upstream: Tensor) -> Sequence[Tensor]:
         return [graph.apply(MaxoutGradient(self.pieces), upstream, node.outputs[1])]
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         [x] = node.inputs
         bindings = {"x": row_input(x), "winner": row_output(node.outputs[1])}
         constants = {"PIECES": self.pieces, "SOURCE_COLUMNS": x.columns}
-        yield filling(node.output, "pool/maxout.wgsl", schedule, bindings, constants)
+        yield filling(node.output, "pool/maxout.wgsl", target, bindings, constants)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class MaxoutGradient(Op):
     def shapes(self, *inputs: Tensor) -> Sequence[Shape]:
         return [(*inputs[0].shape[:-1], inputs[0].channels * self.pieces)]
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         upstream, winner = node.inputs
         bindings = {"upstream": row_input(upstream), "winner": row_input(winner)}
-        yield filling(node.output, "pool/maxout_gradient.wgsl", schedule, bindings, {"PIECES": self.pieces})
+        yield filling(node.output, "pool/maxout_gradient.wgsl", target, bindings, {"PIECES": self.pieces})

@@ -1,14 +1,13 @@
 """Batch normalisation. The padding samples of a short batch count nowhere."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from gpuconv.gpu import Schedule
-from gpuconv.graph import Binding, Graph, Kernel, Node, Op, Shape, Tensor, ceil_div
-from gpuconv.ops.elements import for_each_element, row_output
+from gpuconv.gpu.shaders import Constant
+from gpuconv.graph import Graph, Node, Tensor
+from gpuconv.ops.columns import ColumnReduction
 from gpuconv.ops.pointwise import ADD, MULTIPLY, Pointwise, scale
-from gpuconv.ops.reduce import FAN_IN, run_input, sum_runs
 from gpuconv.ops.update import Assign
 
 
@@ -16,37 +15,21 @@ def _pixels(x: Tensor) -> int:
     return x.rows // x.shape[0]
 
 
-class Moments(Op):
+class Moments(ColumnReduction):
     """Each channel's mean and biased variance over the batch."""
 
+    shader = "norm/moments.wgsl"
+    tally_vectors = 3
+    results = "mean", "variance"
     reads_step: ClassVar[bool] = True
-
-    def shapes(self, *inputs: Tensor) -> Sequence[Shape]:
-        return [(inputs[0].channels,)] * 2
 
     def gradients(self, graph: Graph, node: Node, upstream: Tensor) -> Sequence[None]:
         # BatchNorm's own rule covers the path through the statistics.
         return [None]
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
-        [x] = node.inputs
-        sources, span = {"means": x}, 1
-        while True:
-            runs = ceil_div(sources["means"].rows, FAN_IN)
-            mean, variance = node.outputs if runs == 1 else (Tensor((runs, x.channels)) for _ in range(2))
-            bindings = {name: run_input(source, x.columns) for name, source in sources.items()}
-            bindings |= {"mean": row_output(mean), "variance": row_output(variance)}
-            constants = {"FAN_IN": FAN_IN, "SPAN": span, "PIXELS": _pixels(x)}
-            yield for_each_element(
-                "norm/moments.wgsl", schedule, (runs, x.columns), bindings, constants, iterations=FAN_IN
-            )
-            if runs == 1:
-                return
-            sources, span = {"means": mean, "variances": variance}, span * FAN_IN
-
 
 @dataclass(frozen=True)
-class GradientTerms(Op):
+class GradientTerms(ColumnReduction):
     """(upstream, x, mean, variance, weight) -> each channel's terms of the backward pass.
 
     They are the gradients of the weight and the bias, and the gain and the slope of `batch_norm_gradient`.
@@ -54,35 +37,16 @@ class GradientTerms(Op):
 
     epsilon: float
 
-    def shapes(self, *inputs: Tensor) -> Sequence[Shape]:
-        return [inputs[2].shape] * 4
+    shader = "norm/gradient_terms.wgsl"
+    tally_vectors = 2
+    late_operands = "variance", "weight"
+    results = "weight_gradient", "bias_gradient", "gain", "slope"
+
+    def constants(self) -> dict[str, Constant]:
+        return {"EPSILON": self.epsilon}
 
     def tolerant_tensors(self, node: Node) -> Sequence[Tensor]:
         return node.inputs[:2]
-
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
-        upstream, x, mean, variance, weight = node.inputs
-        runs = ceil_div(x.rows, FAN_IN)
-        sums = Tensor((runs, 2, x.channels))
-        bindings = {
-            "upstream": run_input(upstream, x.columns),
-            "x": run_input(x, x.columns),
-            "mean": Binding(mean),
-            "sums": Binding.output(sums, runs),
-        }
-        constants = {"FAN_IN": FAN_IN, "TERMS": x.rows}
-        yield for_each_element(
-            "norm/gradient_sums.wgsl", schedule, (runs, x.columns), bindings, constants, iterations=FAN_IN
-        )
-        while sums.shape[0] > FAN_IN:
-            terms, sums = sums, Tensor((ceil_div(sums.shape[0], FAN_IN), 2, x.channels))
-            yield sum_runs(sums, terms, schedule, inner_rows=2)
-
-        bindings = {"sums": Binding(sums), "variance": Binding(variance), "weight": Binding(weight)}
-        names = "weight_gradient", "bias_gradient", "gain", "slope"
-        bindings |= {name: Binding.output(it) for name, it in zip(names, node.outputs, strict=True)}
-        last = {"TERMS": sums.shape[0], "EPSILON": self.epsilon}
-        yield for_each_element("norm/gradient_terms.wgsl", schedule, (1, x.columns), bindings, last)
 
 
 @dataclass(frozen=True)
@@ -131,7 +95,7 @@ def batch_norm(
         "norm/running.wgsl",
         states=("running_mean", "running_variance"),
         operands=("mean", "variance"),
-        constants={"MOMENTUM": momentum, "PIXELS": _pixels(x)},
+        settings={"momentum": float(momentum), "pixels": _pixels(x)},
     )
     graph.add(update, *running, *moments)
     return graph.apply(BatchNorm("batch_norm", (eps,), positional=True), x, *moments, *affine)

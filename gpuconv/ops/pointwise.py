@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from gpuconv.errors import Error
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.graph import Graph, Kernel, Node, Op, Shape, Tensor
 from gpuconv.ops.elements import filling
 from gpuconv.ops.reduce import sum_to
@@ -36,8 +36,8 @@ class Pointwise(Op):
             shapes = " and ".join(str(x.shape) for x in inputs)
             raise Error(f"shapes {shapes} differ. Make each axis equal in size, or 1.") from None
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
-        yield replace(filling(node.output, "pointwise.wgsl", schedule, {}, {}), epilogue=(node,))
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
+        yield replace(filling(node.output, "pointwise.wgsl", target, {}, {}), epilogue=(node,))
 
     @property
     def name(self) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from gpuconv.errors import Error
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.gpu.shaders import Constant
 from gpuconv.graph import Graph, Kernel, Node, Op, Shape, Tensor, ceil_div
 from gpuconv.ops.elements import filling, row_output, sample_input
@@ -49,13 +49,13 @@ class Pool(Op):
             "COUNTED_AFTER": tuple(axis.after * self.counts_padding for axis in axes),
         }
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         [x] = node.inputs
         bindings = {"x": sample_input(x)}
         if self.takes_maximum:
             bindings["winner"] = row_output(node.outputs[1])
         yield filling(
-            node.output, "pool/pool.wgsl", schedule, bindings, self.constants(x.shape), self.window.area
+            node.output, "pool/pool.wgsl", target, bindings, self.constants(x.shape), self.window.area
         )
 
     @property
@@ -73,16 +73,14 @@ class PoolGradient(Op):
     def shapes(self, *inputs: Tensor) -> Sequence[Shape]:
         return [self.shape]
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         window = self.pool.window
         overlap = tuple(ceil_div(axis.span, axis.stride) for axis in (window.across, window.down))
         bindings = {
             name: sample_input(x) for name, x in zip(("upstream", "winner"), node.inputs, strict=False)
         }
         constants = {**self.pool.constants(self.shape), "OVERLAP": overlap}
-        yield filling(
-            node.output, "pool/gradient.wgsl", schedule, bindings, constants, overlap[0] * overlap[1]
-        )
+        yield filling(node.output, "pool/gradient.wgsl", target, bindings, constants, overlap[0] * overlap[1])
 
     @property
     def name(self) -> str:

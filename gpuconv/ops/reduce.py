@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import ClassVar
 
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.graph import Binding, Graph, Kernel, Node, Op, Shape, Tensor, ceil_div
-from gpuconv.ops.elements import filling
+from gpuconv.ops.elements import row_output
 from gpuconv.ops.shape import reshape
-
-FAN_IN = 64
-"""How many terms one invocation adds."""
+from gpuconv.ops.teams import Teams, run_input
 
 
 @dataclass(frozen=True)
@@ -35,58 +33,39 @@ class Sum(Op):
 
         return [graph.apply(Pointwise("scale", (self.factor,), shape=node.inputs[0].shape), upstream)]
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         [x] = node.inputs
         outer = math.prod(x.shape[: self.start])
-        return sum_into(node.output, x, schedule, outer, self.factor, across_lanes=self.stop == len(x.shape))
+        return sum_into(node.output, x, target, outer, self.factor, across_lanes=self.stop == len(x.shape))
 
 
 def sum_into(
     result: Tensor,
     x: Tensor,
-    schedule: Schedule,
+    target: Target,
     outer: int = 1,
     factor: float = 1.0,
     across_lanes: bool = False,
 ) -> Iterator[Kernel]:
     """With x as [outer, terms, inner] vectors and the result as [outer, inner], add up the terms."""
-    inner_rows, runs = result.rows // outer, ceil_div(x.vectors // result.vectors, FAN_IN)
-    if runs == 1:
-        yield sum_runs(result, x, schedule, inner_rows, outer, factor, across_lanes)
-    else:
-        shorter = Tensor((runs * result.rows, result.channels))
-        yield sum_runs(shorter, x, schedule, inner_rows, outer, 1.0, across_lanes)
-        yield from sum_into(result, shorter, schedule, outer, factor)
-
-
-def sum_runs(
-    target: Tensor,
-    x: Tensor,
-    schedule: Schedule,
-    inner_rows: int,
-    outer: int = 1,
-    factor: float = 1.0,
-    across_lanes: bool = False,
-) -> Kernel:
-    """One level of a sum. A term has `inner_rows` rows of the target, and FAN_IN terms make a run."""
-    inner = inner_rows * target.columns
-    terms = x.vectors // (outer * inner)
-    source = Binding(x, outer) if outer > 1 else run_input(x, inner)
+    inner_rows, terms = result.rows // outer, x.vectors // result.vectors
+    teams = Teams.for_sums(terms, result.rows, result.columns, target)
+    runs, inner = ceil_div(terms, teams.fan_in), inner_rows * result.columns
+    level = result if runs == 1 else Tensor((runs * result.rows, result.channels))
     constants = {
-        "TERMS": terms,
-        "FAN_IN": FAN_IN,
-        "RUNS": ceil_div(terms, FAN_IN),
+        "TERM_COUNT": terms,
+        "RUNS": runs,
         "INNER": inner,
         "INNER_ROWS": inner_rows,
         "ACROSS_LANES": across_lanes,
-        "FACTOR": factor,
+        "FACTOR": factor if runs == 1 else 1.0,
     }
-    return filling(target, "reduce/sum.wgsl", schedule, {"x": source}, constants, min(terms, FAN_IN))
-
-
-def run_input(x: Tensor, term_vectors: int) -> Binding:
-    """A tensor that is read FAN_IN terms at a time."""
-    return Binding(x, ceil_div(x.vectors, FAN_IN * term_vectors), FAN_IN * term_vectors)
+    source = Binding(x, outer) if outer > 1 else run_input(x, teams.fan_in * inner)
+    yield teams.kernel(
+        "reduce/sum.wgsl", (level.rows, level.columns), {"x": source}, constants, row_output(level)
+    )
+    if runs > 1:
+        yield from sum_into(result, level, target, outer, factor)
 
 
 def mean(graph: Graph, x: Tensor, start: int, stop: int) -> Tensor:

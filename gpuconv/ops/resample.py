@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gpuconv.errors import Error
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.graph import Binding, Graph, Kernel, Node, Op, Shape, State, Tensor
 from gpuconv.ops.elements import filling
 
@@ -56,7 +56,7 @@ class Resample(Op):
         places[ranks, sources], weights[ranks, sources] = readers, self.weights[taps, readers]
         return [resample(graph, upstream, self.axis, places, weights), None, None]
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         x, places, weights = node.inputs
         taps, size = places.shape
         constants = {
@@ -71,7 +71,7 @@ class Resample(Op):
             "places": Binding(places),
             "weights": Binding(weights),
         }
-        yield filling(node.output, "shape/resample.wgsl", schedule, bindings, constants, taps)
+        yield filling(node.output, "shape/resample.wgsl", target, bindings, constants, taps)
 
 
 def resample(graph: Graph, x: Tensor, axis: int, places: ArrayLike, weights: ArrayLike = 1.0) -> Tensor:

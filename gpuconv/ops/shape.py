@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from gpuconv.errors import Error
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.graph import LANES, Binding, Graph, Kernel, Node, Op, Shape, Tensor, ceil_div
 from gpuconv.ops.elements import filling, for_each_element
 from gpuconv.ops.resample import resample
@@ -29,7 +29,7 @@ class View(Op):
     def gradients(self, graph: Graph, node: Node, upstream: Tensor) -> Sequence[Tensor]:
         return [reshape(graph, upstream, node.inputs[0].shape)]
 
-    def lower(self, node: Node, schedule: Schedule) -> Sequence[Kernel]:
+    def lower(self, node: Node, target: Target) -> Sequence[Kernel]:
         return []
 
 
@@ -54,7 +54,7 @@ class Rearrange(Op):
         inverse = tuple(self.axes.index(axis) for axis in range(len(self.axes)))
         return [graph.apply(Rearrange(self.transposed, inverse, node.inputs[0].shape), upstream)]
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         [x] = node.inputs
         parts = math.gcd(x.rows, self.view[0], node.output.rows) if self.axes[0] == 0 else 1
         constants = {"RANK": len(self.axes), "CHANNELS": node.output.channels, "SOURCE_CHANNELS": x.channels}
@@ -62,7 +62,7 @@ class Rearrange(Op):
             constants[f"SIZE_{position}"] = self.view[axis]
             constants[f"STRIDE_{position}"] = math.prod(self.transposed[position + 1 :])
             constants[f"SOURCE_STRIDE_{position}"] = math.prod(self.view[axis + 1 :])
-        yield filling(node.output, "shape/rearrange.wgsl", schedule, {"x": Binding(x, parts)}, constants)
+        yield filling(node.output, "shape/rearrange.wgsl", target, {"x": Binding(x, parts)}, constants)
 
 
 def reshape(graph: Graph, x: Tensor, shape: Shape) -> Tensor:
@@ -97,8 +97,8 @@ class Slice(Op):
         places = np.arange(node.inputs[0].shape[self.axis]) - self.start
         return [resample(graph, upstream, self.axis, places)]
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
-        yield _copy(node.inputs[0], self.start, node.output, 0, self.axis, schedule)
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
+        yield _copy(node.inputs[0], self.start, node.output, 0, self.axis, target)
 
 
 @dataclass(frozen=True)
@@ -120,9 +120,9 @@ class Concat(Op):
     def gradients(self, graph: Graph, node: Node, upstream: Tensor) -> Sequence[Tensor]:
         return [graph.apply(Slice(self.axis, start, stop), upstream) for start, stop in self._spans(node)]
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         for x, (start, _) in zip(node.inputs, self._spans(node), strict=True):
-            yield _copy(x, 0, node.output, start, self.axis, schedule)
+            yield _copy(x, 0, node.output, start, self.axis, target)
 
 
 def _resized(shape: Shape, axis: int, size: int) -> Shape:
@@ -130,10 +130,10 @@ def _resized(shape: Shape, axis: int, size: int) -> Shape:
 
 
 def _copy(
-    source: Tensor, read_at: int, target: Tensor, write_at: int, axis: int, schedule: Schedule
+    source: Tensor, read_at: int, destination: Tensor, write_at: int, axis: int, target: Target
 ) -> Kernel:
     """Copy all of the shorter tensor's extent along `axis`, between these two offsets."""
-    piece = min(source, target, key=lambda x: x.shape[axis])
+    piece = min(source, destination, key=lambda x: x.shape[axis])
     outer = math.prod(piece.shape[:axis])
     on_channels = axis == len(piece.shape) - 1
     row_step = 0 if on_channels else math.prod(piece.shape[axis + 1 : -1])
@@ -143,7 +143,7 @@ def _copy(
     constants = {
         "BLOCK": piece.rows // outer,
         "SOURCE_BLOCK": source.rows // outer,
-        "TARGET_BLOCK": target.rows // outer,
+        "TARGET_BLOCK": destination.rows // outer,
         "SOURCE_ROW": read_at * row_step,
         "TARGET_ROW": write_at * row_step,
         "SOURCE_COLUMNS": source.columns,
@@ -153,9 +153,9 @@ def _copy(
         "LANE_SHIFT": lane_shift,
     }
     grid = piece.rows, ceil_div(kept_lanes + piece.channels, LANES)
-    bindings, result = {"x": Binding(source, outer)}, Binding.output(target, outer)
+    bindings, result = {"x": Binding(source, outer)}, Binding.output(destination, outer)
     if kept_lanes:
         bindings["y"] = replace(result, reads=True)
     return for_each_element(
-        "shape/copy.wgsl", schedule, grid, bindings, constants, result=None if kept_lanes else result
+        "shape/copy.wgsl", target, grid, bindings, constants, result=None if kept_lanes else result
     )

@@ -1,7 +1,7 @@
 """The geometry of a window that slides over an image. See wgsl/lib/window.wgsl."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from itertools import product
 
 from gpuconv.arguments import Pair
@@ -116,6 +116,33 @@ class Scan:
             "PADDED": any(walk.leaves_source for walk in walks),
             "SAME_GRID": all(walk.stride == 1 and walk.grid == walk.source for walk in walks),
             "WHOLE_TARGET": all(walk.grid == walk.target for walk in walks),
+            "OVERHANGS": False,
+        }
+
+    @property
+    def phases(self) -> Sequence["Scan"]:
+        return [self]
+
+
+@dataclass(frozen=True)
+class AllPhases(Scan):
+    """A data gradient's stride phases in one dispatch. Its walks have the most positions and taps of any."""
+
+    padding: Pair
+    each: tuple[Scan, ...]
+
+    @property
+    def phases(self) -> Sequence[Scan]:
+        return self.each
+
+    def constants(self) -> dict[str, Constant]:
+        walks = self.across, self.down
+        return super().constants() | {
+            "PHASES": tuple(min(walk.target_step, walk.target) for walk in walks),
+            "PADDING": self.padding[::-1],
+            "PADDED": True,
+            "WHOLE_TARGET": False,
+            "OVERHANGS": any(walk.target % walk.target_step for walk in walks),
         }
 
 
@@ -150,3 +177,16 @@ class Window:
 
     def backward(self, size: Pair) -> list[Scan]:
         return [Scan(*walks) for walks in product(self.down.backward(size[0]), self.across.backward(size[1]))]
+
+    def backward_at_once(self, size: Pair) -> list[Scan]:
+        """As `backward`, in one Scan unless the window is dilated."""
+        scans = self.backward(size)
+        if len(scans) == 1 or (self.down.dilation, self.across.dilation) != (1, 1):
+            return scans
+        down, across = (
+            replace(
+                first, taps=ceil_div(first.kernel, first.target_step), dilation=-1, tap_step=first.target_step
+            )
+            for first in (scans[0].down, scans[0].across)
+        )
+        return [AllPhases(down, across, (self.down.before, self.across.before), tuple(scans))]

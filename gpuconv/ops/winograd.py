@@ -14,7 +14,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from numpy.polynomial.polynomial import polyfromroots, polyval, polyvander
 
-from gpuconv.gpu import Schedule
+from gpuconv.gpu import Target
 from gpuconv.gpu.shaders import Constant
 from gpuconv.graph import Binding, Kernel, Node, Op, Shape, Tensor, ceil_div
 from gpuconv.ops.elements import for_each_element
@@ -73,7 +73,7 @@ class Spread(Op):
     def shapes(self, *inputs: Tensor) -> Sequence[Shape]:
         return [self.spread_shape]
 
-    def kernel(self, shader: str, node: Node, positions: int, schedule: Schedule) -> Kernel:
+    def kernel(self, shader: str, node: Node, positions: int, target: Target) -> Kernel:
         """A kernel with one element for each of `positions` along the axis."""
         outer, groups = math.prod(self.shape[: self.axis]), math.prod(self.shape[3:-1])
         inner = math.prod(self.shape[self.axis + 1 : -1])
@@ -90,10 +90,10 @@ class Spread(Op):
         }
         grid = outer * positions * inner, node.output.columns
         bindings, result = {"x": Binding(node.inputs[0], outer)}, Binding.output(node.output, outer)
-        return for_each_element(shader, schedule, grid, bindings, constants, result=result)
+        return for_each_element(shader, target, grid, bindings, constants, result=result)
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
-        yield self.kernel("winograd/spread.wgsl", node, self.tiles, schedule)
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
+        yield self.kernel("winograd/spread.wgsl", node, self.tiles, target)
 
 
 @dataclass(frozen=True)
@@ -107,8 +107,8 @@ class Gather(Op):
     def shapes(self, *inputs: Tensor) -> Sequence[Shape]:
         return [self.spread.shape]
 
-    def lower(self, node: Node, schedule: Schedule) -> Iterator[Kernel]:
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         it = self.spread
         yield it.kernel(
-            "winograd/gather.wgsl", node, ceil_div(it.shape[it.axis] - it.offset, it.stride), schedule
+            "winograd/gather.wgsl", node, ceil_div(it.shape[it.axis] - it.offset, it.stride), target
         )

@@ -56,15 +56,13 @@ class Optimizer(ABC):
         decay = number(
             "weight_decay * decay_scale", number("weight_decay", self.weight_decay, 0) * decay_scale
         )
-        constants = {
-            **self.constants(),
-            "RATE_SCALE": number("rate_scale", rate_scale, least=0),
-            "DECAY": 0.0 if self.decouples_decay else decay,
-            "DECOUPLED_DECAY": decay if self.decouples_decay else 0.0,
-            "L1": self.has_l1_decay(),
-            "FIRST_STEP": first_step,
+        constants = {**self.constants(), "DECOUPLED": self.decouples_decay, "L1": self.has_l1_decay()}
+        settings = {
+            "rate_scale": float(number("rate_scale", rate_scale, least=0)),
+            "decay": float(decay),
+            "first_step": first_step,
         }
-        return Assign(self.shader, ("weight", *self.moments()), ("gradient", "factor"), constants)
+        return Assign(self.shader, ("weight", *self.moments()), ("gradient",), constants, settings).gated()
 
 
 @dataclass

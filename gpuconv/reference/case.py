@@ -73,6 +73,7 @@ class Case:
     draw: Callable[[np.random.Generator, Shape], Array] = normal
     loss: Builder | None = None  # With a loss, the value is the loss and the inputs get no gradients.
     labels: bool = True  # Whether the loss's targets are classes.
+    half: bool = False  # It runs in 16 bits, on whole numbers so small that nothing is rounded.
 
     @property
     def shapes(self) -> list[Shape]:
@@ -83,12 +84,15 @@ class Case:
         model = self.build(layers)
         model.randomize(rng)
         model.train(self.training)
-        inputs = [self.draw(rng, shape).astype(np.float32) for shape in self.shapes]
+        if self.half:
+            for parameter in model.parameters().values():
+                parameter.value[...] = ties(rng, parameter.value.shape)
+        inputs = [(ties if self.half else self.draw)(rng, shape).astype(np.float32) for shape in self.shapes]
         state = model.state_dict()
 
         sources = [Tensor(x.astype(np.float64)) for x in inputs]
         output = model(*sources)
-        target: Array = normal(rng, output.value.shape).astype(np.float32)
+        target: Array = (ties if self.half else normal)(rng, output.value.shape).astype(np.float32)
         if self.loss is None:
             gradients = backward(output, target.astype(np.float64))
             parameters = {name: gradients[tensor] for name, tensor in model.parameters().items()}

@@ -1,5 +1,6 @@
 """The case table. Shapes are (N, H, W, C) or (N, features), and mostly odd so that tiles have edges."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ from .case import Builder, Case, function, positive, ties, wide, wired
 MAP = (2, 9, 7, 6)
 
 
-def _layer(name: str, *args: Any, **kwargs: Any) -> Builder:
+def layer(name: str, *args: Any, **kwargs: Any) -> Builder:
     return lambda nn: getattr(nn, name)(*args, **kwargs)
 
 
@@ -20,11 +21,11 @@ def _loss(name: str, **options: float) -> Builder:
     return lambda nn: partial(getattr(nn, name), **options)
 
 
-conv, dense, norm = (partial(_layer, name) for name in ("Conv2d", "Linear", "BatchNorm2d"))
-max_pool, avg_pool, lp_pool = (partial(_layer, name) for name in ("MaxPool2d", "AvgPool2d", "LPPool2d"))
-maxout, maxout_conv, mlp_conv = (partial(_layer, name) for name in ("Maxout", "MaxoutConv2d", "MLPConv"))
-relu, flatten, average = _layer("ReLU"), _layer("Flatten"), _layer("GlobalAvgPool")
-deconv, upsample, reduce = (partial(_layer, name) for name in ("ConvTranspose2d", "Upsample", "Reduce"))
+conv, dense, norm = (partial(layer, name) for name in ("Conv2d", "Linear", "BatchNorm2d"))
+max_pool, avg_pool, lp_pool = (partial(layer, name) for name in ("MaxPool2d", "AvgPool2d", "LPPool2d"))
+maxout, maxout_conv, mlp_conv = (partial(layer, name) for name in ("Maxout", "MaxoutConv2d", "MLPConv"))
+relu, flatten, average = layer("ReLU"), layer("Flatten"), layer("GlobalAvgPool")
+deconv, upsample, reduce = (partial(layer, name) for name in ("ConvTranspose2d", "Upsample", "Reduce"))
 
 concat = function(lambda nn, *xs: nn.concat(list(xs)))
 maximum = function(lambda nn, *xs: nn.maximum(*xs))
@@ -65,13 +66,13 @@ def of_two(name: str) -> Builder:
 
 
 rectifiers = side_by_side(
-    _layer("LeakyReLU", 0.2),
-    _layer("Hardtanh", -2.0, 0.5),
-    *map(_layer, ("ReLU6", "Hardsigmoid", "Hardswish")),
+    layer("LeakyReLU", 0.2),
+    layer("Hardtanh", -2.0, 0.5),
+    *map(layer, ("ReLU6", "Hardsigmoid", "Hardswish")),
 )
-curves = side_by_side(_layer("ELU", 0.7), _layer("GELU", "tanh"), *map(_layer, ("GELU", "Sigmoid", "Tanh")))
-signed_functions = side_by_side(*(_layer("Function", name) for name in ("Abs", "Erf", "Exp", "Softplus")))
-positive_functions = side_by_side(*(_layer("Function", name) for name in ("Log", "Reciprocal", "Sqrt")))
+curves = side_by_side(layer("ELU", 0.7), layer("GELU", "tanh"), *map(layer, ("GELU", "Sigmoid", "Tanh")))
+signed_functions = side_by_side(*(layer("Function", name) for name in ("Abs", "Erf", "Exp", "Softplus")))
+positive_functions = side_by_side(*(layer("Function", name) for name in ("Log", "Reciprocal", "Sqrt")))
 
 CASES = (
     Case("conv-1-channel", conv(1, 13, 3, padding=1), (2, 9, 7, 1)),
@@ -109,32 +110,32 @@ CASES = (
     Case("batch-norm", norm(6), MAP),
     Case("batch-norm-plain", norm(6, eps=0.1, affine=False), MAP),
     Case("batch-norm-eval", norm(6, eps=0.1), MAP, training=False),
-    Case("instance-norm", _layer("InstanceNorm2d", 6, eps=0.1, affine=True), MAP),
-    Case("response-norm", _layer("LocalResponseNorm", 4, 0.9, 0.6, 1.5), MAP),
+    Case("instance-norm", layer("InstanceNorm2d", 6, eps=0.1, affine=True), MAP),
+    Case("response-norm", layer("LocalResponseNorm", 4, 0.9, 0.6, 1.5), MAP),
     Case("upsample-nearest", upsample(scale_factor=2), MAP),
     Case("upsample-bilinear", upsample((5, 10), mode="bilinear"), MAP),
     Case("upsample-bicubic-corners", upsample(scale_factor=1.5, mode="bicubic", align_corners=True), MAP),
     Case(
         "pad",
-        chain(_layer("Pad", [3], [3], [2], "constant", 0.5), _layer("Pad", [1], [1], [4], "reflect")),
+        chain(layer("Pad", [3], [3], [2], "constant", 0.5), layer("Pad", [1], [1], [4], "reflect")),
         MAP,
     ),
-    Case("slice", chain(_layer("Slice", 3, 1, -2), _layer("Slice", 1, None, 2, -2)), MAP),
+    Case("slice", chain(layer("Slice", 3, 1, -2), layer("Slice", 1, None, 2, -2)), MAP),
     Case("largest-pixels-ties", reduce("max", [1, 2]), (2, 19, 17, 5), draw=ties),
     Case("largest-channels", chain(function(lambda _, x: x - 9.0), reduce("max", [3])), (2, 3, 1, 1030)),
-    Case("softmax", _layer("Softmax"), (5, 13), draw=wide),
-    Case("log-softmax-maps", chain(_layer("Identity"), _layer("LogSoftmax")), MAP),
+    Case("softmax", layer("Softmax"), (5, 13), draw=wide),
+    Case("log-softmax-maps", chain(layer("Identity"), layer("LogSoftmax")), MAP),
     Case("rectifiers", rectifiers, (7, 12), draw=wide),
     Case("curves", curves, (7, 12), draw=wide),
     Case("signed-functions", signed_functions, (7, 12)),
     Case("positive-functions", positive_functions, (7, 12), draw=positive),
-    Case("prelu", _layer("PReLU", 6), MAP),
+    Case("prelu", layer("PReLU", 6), MAP),
     Case("divide", of_two("Divide"), [MAP, MAP], draw=positive),
     Case("power", of_two("Power"), [MAP, MAP], draw=positive),
     Case("minimum-ties", of_two("Minimum"), [MAP, MAP], draw=ties),
-    Case("normalize", _layer("Normalize", (0.5, -1.0, 2.0), (2.0, 0.5, 3.0)), (2, 5, 4, 3)),
-    Case("contrast-norm", _layer("ContrastNorm"), MAP),
-    Case("zca", _layer("ZCA", (4, 3, 3)), (5, 4, 3, 3)),
+    Case("normalize", layer("Normalize", (0.5, -1.0, 2.0), (2.0, 0.5, 3.0)), (2, 5, 4, 3)),
+    Case("contrast-norm", layer("ContrastNorm"), MAP),
+    Case("zca", layer("ZCA", (4, 3, 3)), (5, 4, 3, 3)),
     Case("relu", relu, MAP),
     Case("relu-at-zero", relu, MAP, draw=ties),
     Case("maxout-2", maxout(2), MAP),
@@ -158,6 +159,8 @@ CASES = (
     Case("maxout-dense", chain(dense(9, 14), maxout(2)), (5, 9)),
     Case("conv-norm-relu", conv_norm_relu, MAP),
     Case("conv-norm-relu-eval", conv_norm_relu, MAP, training=False),
+    Case("strided-norm-relu", chain(conv_norm_relu, conv(5, 7, 3, stride=2, padding=1, bias=False)), MAP),
+    Case("long-sums", chain(conv(40, 8, 3, padding=1), relu, conv(8, 5, 1)), (5, 21, 19, 40)),
     Case("mlp-conv-norm", mlp_conv(6, (5, 4), 3, batch_norm=True), MAP),
     Case("residual", residual, MAP),
     Case("branches", branches, MAP),
@@ -171,3 +174,9 @@ CASES = (
     Case("mse-maps", conv(6, 3, 1), MAP, loss=_loss("mse_loss"), labels=False),
 )
 TABLE = {case.name: case for case in CASES}
+
+_IN_HALF = "conv-1-channel", "conv-1x1-several-tiles", "conv-strided", "conv-grouped", "dense", "long-sums"
+HALF_CASES = (
+    *(replace(TABLE[name], name=f"half-{name}", half=True) for name in _IN_HALF),
+    replace(TABLE["residual"], name="half-residual-eval", half=True, training=False),
+)

@@ -13,6 +13,7 @@ from . import optim as reference_optim
 from .arrays import relative_error, relative_errors
 from .augment import brightened_towards, crops, cutouts, flips
 from .case import Case, named
+from .cases import layer, side_by_side
 from .tape import Tensor
 from .trainings import Training
 
@@ -29,11 +30,13 @@ def check(case: Case, device: Device, seed: int = 0) -> dict[str, float]:
         loss = float(trainer.step(sample.inputs[0], sample.target).loss)
         return relative_errors(named(np.asarray(loss), [], gradients), sample.expected)
 
-    result = pullback(model, sample.inputs, sample.target, training=case.training, device=device)
+    result = pullback(
+        model, sample.inputs, sample.target, training=case.training, device=device, half=case.half
+    )
     errors = relative_errors(named(result.output, result.inputs, result.parameters), sample.expected)
     if not case.training:
         # With no backward pass to feed, the plan fuses differently.
-        prediction = model.predict(*sample.inputs, device=device)
+        prediction = model.predict(*sample.inputs, device=device, half=case.half)
         errors["prediction"] = relative_error(prediction, sample.expected["value"])
     return errors
 
@@ -51,6 +54,9 @@ def check_training(it: Training, device: Device) -> dict[str, float]:
     trainer = Trainer(
         model, optimizer, nn.mse_loss, device, accumulate=it.accumulate, mixed_precision=it.mixed_precision
     )
+    if trainer.loss_scale:
+        # It makes the loss's gradient whole numbers, small enough that even their sums in f16 are exact.
+        trainer.loss_scale.write(512, 0)
     target_shape = it.build(layers)(Tensor(np.ones(it.shape))).value.shape
     for _ in range(it.steps):
         x, y = (it.draw(rng, shape).astype(np.float32) for shape in (it.shape, target_shape))
@@ -70,6 +76,41 @@ def check_dropout(device: Device) -> dict[str, float]:
     gain = (result.output != 0) / 0.75
     errors = relative_errors(named(*result), named(x * gain, [upstream * gain], {}))
     return errors | {"share kept": 0.0 if abs(gain.mean() - 1) < 0.04 else math.inf}
+
+
+def check_nans(device: Device) -> dict[str, float]:
+    """A NaN must pass through each layer that compares or clamps, or divergence would go unseen."""
+    x = np.random.default_rng(0).standard_normal((4, 2, 2, 2)).astype(np.float32)
+    # The NaNs that different GPUs make. The last sample has none.
+    for sample, bits in enumerate([0x7FC00000, 0xFFC00000, 0x7FFFFFFF]):
+        x.view(np.uint32)[sample, sample % 2, 1, sample // 2] = bits
+    pointwise = "ReLU", "ReLU6", "LeakyReLU", "Hardsigmoid", "Hardswish", "ELU", "GELU", "Sigmoid", "Tanh"
+    models = {
+        "activations": (side_by_side(*(layer(name) for name in pointwise))(nn), len(pointwise)),
+        "max pooling": (nn.MaxPool2d(2), 1),
+        "maxout": (nn.Maxout(2), 1),
+    }
+    counts = {
+        name: (np.isnan(model.predict(x, device=device)).sum(axis=(1, 2, 3)).tolist(), each)
+        for name, (model, each) in models.items()
+    }
+    return {name: 0.0 if found == [each] * 3 + [0] else math.inf for name, (found, each) in counts.items()}
+
+
+def check_rounding(device: Device) -> dict[str, float]:
+    """A map stored in 16 bits must round to the nearest, ties to even, and show an overflow."""
+    ties = 1 + np.arange(8) * 2.0**-11
+    values = np.concatenate(
+        [np.random.default_rng(0).uniform(-300, 300, 100), ties, -ties, [65504, 1e5, -1e30]]
+    )
+    x = values.astype(np.float32).reshape(1, -1, 1, 1)
+    model = nn.Conv2d(1, 1, 1, bias=False)
+    model.load_state_dict({"weight": np.ones((1, 1, 1, 1))})
+    *fitting, high, low = pullback(model, [x], np.zeros_like(x), device=device, half=True).output.ravel()
+    return {
+        "rounding": 0.0 if np.array_equal(fitting, x.ravel()[:-2].astype(np.float16)) else math.inf,
+        "overflow": math.inf if np.isfinite([high, low]).any() else 0.0,
+    }
 
 
 def check_augmentation(device: Device) -> dict[str, float]:

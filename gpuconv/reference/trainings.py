@@ -37,6 +37,8 @@ TRAININGS = (
     Training("rmsprop", "RMSprop", {**_DECAYED, "momentum": 0.5, "centered": True}),
     Training("accumulation-max-norm", "SGD", {"lr": 0.1}, accumulate=2, max_norm=2.0),
     Training("running-statistics", "SGD", {"lr": 0.1}, chain(norm(6), average), (2, 9, 7, 6)),
+)
+HALF_TRAININGS = (
     # Small whole numbers and 1,024 outputs keep each map and gradient exact in 16 bits for one step.
     Training(
         "mixed-precision",

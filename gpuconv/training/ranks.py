@@ -147,14 +147,14 @@ def together() -> Iterator[None]:
         raise
 
 
-def own_device(choice: DeviceChoice = None) -> Device:
+def own_device(choice: DeviceChoice = None, half: bool = False) -> Device:
     """This rank's turn among the machine's GPUs, or among choices listed as in "0,2"."""
     if (world := _world()) is None or not isinstance(choice, str | None):
-        return open_device(choice)
+        return open_device(choice, half=half)
     listed = os.environ.get("GPUCONV_DEVICE", "") if choice is None else choice
     choices: Sequence[DeviceChoice] = listed.split(",")
     if not listed and (adapters := devices()):
         # Each graphics API lists the same GPUs again.
         best = adapters[0]
         choices = [it for it in adapters if (it.backend, it.is_software) == (best.backend, best.is_software)]
-    return open_device(choices[world.local_rank % len(choices)])
+    return open_device(choices[world.local_rank % len(choices)], half=half)

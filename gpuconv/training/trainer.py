@@ -71,7 +71,7 @@ class Trainer:
         """How each convolution has been computed, which decides its rounding."""
         self.updater = Updater()
         self.updater.key(self)
-        self.device: Device = ranks.own_device(device)
+        self.device: Device = ranks.own_device(device, mixed_precision)
         self.part = Part(ranks.rank(), ranks.count())
         self.seed = int(generator().integers(1 << 32))
         """Decides the order of the samples, the augmentations and the dropout masks."""

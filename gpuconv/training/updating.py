@@ -86,12 +86,14 @@ class Updater:
                 kinds = optimizer.moments()
                 began = [self.first_steps.setdefault((parameter, kind), trainer.steps) for kind in kinds]
                 update = optimizer.update(parameter.rate_scale, parameter.decay_scale, max(began, default=0))
-                weight = graph.state(parameter)
                 moments = [graph.state(self.moment(parameter, kind)) for kind in kinds]
-                graph.add(update, weight, *moments, gradients[parameter], factor)
-                if parameter.max_norm is not None:
+                graph.add(update, graph.state(parameter), *moments, gradients[parameter], factor)
+        # Afterwards, since only neighbouring updates can share a dispatch.
+        for parameter in _in_turn(trainer, graph, gradients):
+            if parameter.max_norm is not None:
+                with blame(f"layer '{graph.layer}'"):
                     cap = number("max_norm", parameter.max_norm, least=1e-30)
-                    cap_norms(graph, weight, parameter.filter_axis, cap)
+                cap_norms(graph, graph.state(parameter), parameter.filter_axis, cap)
 
 
 def _defers(trainer: "Trainer") -> bool:
@@ -102,10 +104,12 @@ def _factor(trainer: "Trainer", graph: Graph, gradients: Iterable[Tensor]) -> Te
     """Its first number multiplies all gradients or, if it is negative, skips the update."""
     graph.layer, gate = "clipping", graph.state(trainer.log.gate)
     if trainer.loss_scale is not None:
-        factor = trainer.loss_scale.unscaling(graph, sum_of_squares(graph, gradients), trainer.clip_norm)
+        squares = sum_of_squares(graph, gradients, trainer.device.target)
+        factor = trainer.loss_scale.unscaling(graph, squares, trainer.clip_norm)
         trainer.loss_scale.adjust(graph, factor)
     elif trainer.clip_norm is not None:
-        factor = clipping_factor(graph, sum_of_squares(graph, gradients), trainer.clip_norm)
+        squares = sum_of_squares(graph, gradients, trainer.device.target)
+        factor = clipping_factor(graph, squares, trainer.clip_norm)
     else:
         return gate
     return graph.apply(MINIMUM, factor, graph.apply(scale(LARGEST_FLOAT), gate))

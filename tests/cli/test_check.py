@@ -15,7 +15,7 @@ def test_every_check_passes():
     report = json.loads(done.stdout)
     assert [it for it in report["checks"] if not it["passed"]] == []
     assert {it["name"] for it in report["checks"]} > TABLE.keys()
-    assert {it["schedule"] for it in report["checks"]} == {"direct", "staged"}
+    assert {it["schedule"] for it in report["checks"]} >= {"direct", "staged"}
     assert done.exit_code == 0
 
 

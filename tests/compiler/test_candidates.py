@@ -1,20 +1,31 @@
 """Every choice that the tuner can make, forced."""
 
+from random import Random
+
 import numpy as np
 import pytest
 
 from gpuconv import nn
-from gpuconv.compiler import compiling
+from gpuconv.compiler import Plan, Step, compiling
 from gpuconv.compiler.algorithms import Algorithm, Problem, candidates
+from gpuconv.compiler.choices import interchangeable_tiles
 from gpuconv.gpu import open_device
 from gpuconv.nn.pullback import pullback
+from gpuconv.nn.samples import Form
+from gpuconv.nn.tracing import Trace, uploads
 from gpuconv.ops.conv import Geometry
-from gpuconv.ops.gemm import TILES
+from gpuconv.ops.tiles import tiles_for
 from gpuconv.ops.window import Window
 from gpuconv.reference.arrays import failures
 from gpuconv.reference.case import Case
 from gpuconv.reference.cases import conv
 from gpuconv.reference.check import check
+
+
+def some_tiles(device, half, count=7):
+    """GPUs have hundreds."""
+    tiles = tiles_for(device.target, half, False)
+    return Random(0).sample(tiles, min(count, len(tiles)))
 
 
 def transforms(kernel):
@@ -69,7 +80,7 @@ def test_all_tiles_give_the_same_bits(device):
     layer = nn.Conv2d(18, 70, 3, padding=1, bias=False)
     with compiling(algorithm=Algorithm(), poison=True):
         guessed = pullback(layer, [x], upstream, device=device)
-        for tile in TILES[device.schedule]:
+        for tile in some_tiles(device, half=False):
             with compiling(tile=tile):
                 np.testing.assert_equal(
                     pullback(layer, [x], upstream, device=device), guessed, err_msg=str(tile)
@@ -83,3 +94,35 @@ def test_work_cut_into_short_submissions_gives_the_same_bits(device):
     whole = pullback(model, [x], upstream, device=device)
     with compiling(submission_cost=1e5):
         np.testing.assert_equal(pullback(model, [x], upstream, device=device), whole)
+
+
+def test_all_16_bit_tiles_give_the_same_bits(half_device):
+    random = np.random.default_rng(0)
+    x, upstream = (random.standard_normal((3, 7, 7, channels), np.float32) for channels in (18, 70))
+    layer = nn.Conv2d(18, 70, 3, padding=1, bias=False)
+    with compiling(algorithm=Algorithm(), poison=True):
+        guessed = pullback(layer, [x], upstream, device=half_device, half=True)
+        for tile in some_tiles(half_device, half=True, count=3):
+            with compiling(tile=tile):
+                forced = pullback(layer, [x], upstream, device=half_device, half=True)
+            np.testing.assert_equal(forced, guessed, err_msg=str(tile))
+
+
+def test_a_product_that_tallies_is_offered_only_tiles_that_keep_its_bits():
+    device, x = open_device(schedule="staged"), np.random.default_rng(0).standard_normal((5, 9, 9, 8))
+    model = nn.Sequential(nn.Conv2d(8, 24, 1, bias=False), nn.BatchNorm2d(24))
+    trace = Trace(model, [Form(x.shape[1:], False)], len(x), training=True)
+
+    def run(**options):
+        with compiling(**options):
+            plan = Plan(trace.graph, [trace.outputs[0].tensor], device)
+        [result] = plan.results(Step(len(x)), uploads(trace.feeds, [x]), [trace.outputs[0].tensor])
+        return result, next(launch.node for launch in plan.launches if launch.name == "Conv + Moments")
+
+    guessed, node = run()
+    offered = interchangeable_tiles(node, device.target)
+    assert 1 < len(offered) < len(tiles_for(device.target, False, False))
+    for tile in Random(0).sample(offered, 3):
+        forced, node = run(tile=tile)
+        assert node.op.tile == tile
+        np.testing.assert_array_equal(forced, guessed)

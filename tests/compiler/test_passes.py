@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuconv import nn
+from gpuconv import Trainer, nn, optim
 from gpuconv.compiler import Plan, compiling, differentiate
 from gpuconv.compiler.algorithms import Algorithm
 from gpuconv.compiler.buffers import owners, pool
@@ -21,7 +21,7 @@ def traced(model, training=False):
 
 
 def fused(graph, outputs):
-    return fuse(prune(graph.nodes, outputs, assign=False), outputs, 128 << 20)
+    return fuse(prune(graph.nodes, outputs, assign=False), outputs, open_device().target)
 
 
 def kernels(graph, outputs):
@@ -42,13 +42,15 @@ def test_gradients_that_nothing_needs_are_not_computed():
     assert backward == ["DataGradient+relu_gradient", "WeightGradient"]
 
 
-def test_a_bias_gradient_rides_on_the_product_for_the_filters(device):
+def test_a_bias_gradient_takes_no_sum_of_its_own(device):
     model = nn.Conv2d(4, 5, 3, stride=2)
     graph, output = traced(model, training=True)
     weights = [graph.state(model.weight), graph.state(model.bias)]
     gradients = differentiate(graph, output, Tensor(output.shape), weights)
     launches = Plan(graph, [gradients[x] for x in weights], device).launches
-    assert [it.node.op.name for it in launches] == ["Unpack", "WeightGradient", "Slice"]
+    on_a_gpu = ["Unpack", "ColumnSum", "ColumnSum (sum)", "WeightGradient"]
+    in_software = ["Unpack", "WeightGradient", "Slice"]
+    assert [it.name for it in launches] == (on_a_gpu if device.target.cooperates else in_software)
     x, upstream = np.ones((2, 8, 8, 4)), np.random.default_rng(0).integers(-9, 9, (2, 3, 3, 5))
     with compiling(poison=True):
         found = pullback(model, [x], upstream, device=device).parameters
@@ -59,7 +61,7 @@ def test_a_bias_gradient_rides_on_the_product_for_the_filters(device):
 def test_a_chain_of_any_length_needs_two_buffers():
     graph, output = traced(nn.MLPConv(4, [4] * 12, 1))
     nodes = fused(graph, [output])
-    assert len(pool(lower(nodes, [output], "direct"), [output], owners(nodes))) == 2
+    assert len(pool(lower(nodes, [output], open_device().target), [output], owners(nodes))) == 2
 
 
 class Inception(nn.Module):
@@ -94,3 +96,27 @@ def test_work_on_fixed_weights_leaves_the_replayed_plan_but_follows_new_weights(
     model[0].weight.assign(2 * model[0].weight.numpy())
     model[1].weight.assign(3 * model[1].weight.numpy())
     np.testing.assert_allclose(model.predict(x), 6 * before, atol=1e-5)
+
+
+def step_kernels(model, **options):
+    trainer = Trainer(model, optim.SGD(0.1, 0.9), device=open_device(schedule="staged"), **options)
+    program = trainer.program("step", [Form((8, 8, 4), False), Form((1,), False)], 64)
+    return [launch.name for launch in program.compiled().launches]
+
+
+def test_on_a_gpu_batch_norm_takes_its_sums_in_its_neighbours():
+    names = step_kernels(nn.Sequential(nn.MLPConv(4, (8, 8), 1, batch_norm=True), nn.GlobalAvgPool()))
+    assert names.count("Conv + Moments") == 2
+    assert "DataGradient + relu_gradient + GradientTerms" in names
+    assert not {"Moments", "GradientTerms"} & set(names)
+
+
+def test_on_a_gpu_parameters_share_the_dispatches_that_clip_and_update_them():
+    model = nn.Sequential(nn.MLPConv(4, (8, 8), 1, batch_norm=True), nn.GlobalAvgPool())
+    names = step_kernels(model, clip_norm=1.0)
+    assert [names.count(name) for name in ("sgd", "running", "SquareSums")] == [1, 1, 1]
+
+
+def test_on_a_gpu_a_strided_data_gradient_is_one_dispatch():
+    names = step_kernels(nn.Sequential(nn.Conv2d(4, 4, 1), nn.Conv2d(4, 4, 3, stride=2), nn.GlobalAvgPool()))
+    assert sum(name.startswith("DataGradient") for name in names) == 1

@@ -1,4 +1,7 @@
-"""GPUCONV_TEST_GRAPHS sets how many seeds run. The half that is in evaluation mode also runs `predict`."""
+"""GPUCONV_TEST_GRAPHS sets how many seeds run. The half that is in evaluation mode also runs `predict`.
+
+Every other seed gets the kernels for GPUs, unless GPUCONV_SCHEDULE forces one kind.
+"""
 
 import os
 from random import Random
@@ -18,8 +21,8 @@ ALGORITHMS = [None] * 6 + [Algorithm(1, 4), Algorithm(1, 6), Algorithm(2, 2), Al
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("GPUCONV_TEST_GRAPHS", "8"))))
 def test_values_and_gradients_match_the_references(seed):
-    rng, is_staged = Random(f"options-{seed}"), seed % 4 == 3
-    # A staged product takes several times as long to compile.
-    case = random_graph(seed, products=1 if is_staged else rng.choice((1, 2, 2)))
+    rng = Random(f"options-{seed}")
+    device = open_device(schedule=os.environ.get("GPUCONV_SCHEDULE", ["direct", "staged"][seed % 2]))
+    case = random_graph(seed, products=rng.choice((1, 2, 2)))
     with compiling(poison=True, algorithm=rng.choice(ALGORITHMS), fuse=rng.random() < 0.9):
-        assert not failures(check(case, open_device(schedule="staged" if is_staged else "direct")))
+        assert not failures(check(case, device))

@@ -10,7 +10,7 @@ from gpuconv.compiler.tuned import Findings
 from gpuconv.gpu import open_device
 from gpuconv.nn.samples import Form
 from gpuconv.nn.tracing import Trace
-from gpuconv.ops.gemm import TILES
+from gpuconv.ops.tiles import tiles_for
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +41,7 @@ def test_a_candidate_with_wrong_output_never_wins(monkeypatch):
     monkeypatch.setattr(Plan, "read", lambda self, x: read(self, x) + np.float32(next(calls) > 0))
     [finding] = tuning.tune_tiles(plan())
     assert finding.after == finding.before
-    assert len(finding.rejected) == len(TILES[open_device().schedule]) - 1
+    assert len(finding.rejected) == min(len(tiles_for(open_device().target, False, False)), 8) - 1
 
 
 def test_nothing_is_tried_after_the_deadline():

@@ -51,7 +51,7 @@ def test_no_adapter_says_what_to_install(monkeypatch, system, advice):
 
 def test_the_schedule_follows_the_adapter():
     device = open_device()
-    assert device.schedule == ("direct" if device.adapter.is_software else "staged")
+    assert device.target.schedule == ("direct" if device.adapter.is_software else "staged")
 
 
 def test_import_is_light():

@@ -20,7 +20,7 @@ IMAGES, LABELS = np.ones((128, 32, 32, 4), np.float32), np.zeros(128)
 def spare():
     """A device that no other test shares."""
     shared = open_device()
-    return Device(shared.adapter, shared.schedule, {}, features=True)
+    return Device(shared.adapter, shared.runtime, shared.target.cooperates, {}, features=True)
 
 
 def in_own_process(code):

@@ -10,7 +10,7 @@ import pytest
 
 from gpuconv import Trainer, nn, optim
 from gpuconv.compiler import dispatch
-from gpuconv.gpu import Device, open_device
+from gpuconv.gpu import open_device
 from gpuconv.nn.pullback import pullback
 from gpuconv.reference import layers
 from gpuconv.reference.arrays import TOLERANCE, failures, relative_error, relative_errors
@@ -25,13 +25,14 @@ PIXELS = (1, 600, 500)
 @pytest.fixture
 def dispatched(monkeypatch):
     """Shows that a test reaches the form of a kernel that it is meant for."""
-    seen, original = [], Device.dispatch
+    seen, original = [], dispatch.Piece.shader
 
-    def spy(device, source, resources, grid):
-        seen.append(SimpleNamespace(source=source, grid=grid))
-        return original(device, source, resources, grid)
+    def spy(piece):
+        shader = original(piece)
+        seen.append(SimpleNamespace(source=shader.source, grid=piece.grid))
+        return shader
 
-    monkeypatch.setattr(Device, "dispatch", spy)
+    monkeypatch.setattr(dispatch.Piece, "shader", spy)
     return seen
 
 

@@ -98,7 +98,7 @@ def test_accumulated_batches_make_the_step_of_one_large_batch(device, monkeypatc
     it, weights = trainer(optim.SGD(RATE), clip_norm=0.5, accumulate=3, device=device), START.astype(float)
     for step in range(3):
         with monkeypatch.context() as patch:
-            for name in ("allocate", "read", "pipeline") if step else ():
+            for name in ("allocate", "read", "pipelines") if step else ():
                 patch.setattr(Device, name, lambda *args, name=name: pytest.fail(f"{name} was called"))
             for rows in slice(4), slice(4, 5), slice(5, 8):
                 assert it.steps == step

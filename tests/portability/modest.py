@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from gpuconv.gpu import Device
+from gpuconv.gpu.runtime import Wgpu
 
 DEFAULT_LIMITS = {
     "max-buffer-size": 256 << 20,
@@ -21,7 +22,8 @@ DEFAULT_LIMITS = {
 }
 
 
-def modest_device(adapter, kind, schedule=None, limits=None):
+def modest_device(adapter, kind, schedule=None, limits=None, features=False):
     """A new device with no optional feature, which gets the shaders for this kind of adapter."""
-    schedule = schedule or ("direct" if kind == "software" else "staged")
-    return Device(replace(adapter, kind=kind), schedule, DEFAULT_LIMITS | (limits or {}), features=False)
+    cooperates = schedule == "staged" if schedule else kind != "software"
+    limits = DEFAULT_LIMITS | (limits or {})
+    return Device(replace(adapter, kind=kind), Wgpu(adapter.handle), cooperates, limits, features)

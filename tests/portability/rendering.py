@@ -11,7 +11,7 @@ from gpuconv.compiler import compiling, dispatch
 from gpuconv.compiler.algorithms import Algorithm
 from gpuconv.gpu import open_device
 from gpuconv.gpu.shaders import render
-from gpuconv.ops.gemm import TILES
+from gpuconv.ops.tiles import tiles_for
 from gpuconv.reference.case import Case
 from gpuconv.reference.cases import MAP, TABLE, conv
 from gpuconv.reference.check import check
@@ -37,16 +37,18 @@ def _train_in_half(device):
 
 def _compile_everything(open_with):
     for it in checks(open_with):
-        with compiling(algorithm=it.algorithm):
+        with compiling(**it.options):
             it.errors(it.device)
     device = open_with()
     for kernel, algorithm in WINOGRAD:
         with compiling(algorithm=algorithm):
             check(Case("it", conv(6, 5, kernel, padding=1), MAP), device)
-    for tile in TILES[device.schedule]:
+    tiles = tiles_for(device.target, False, False)
+    for tile in tiles[:: len(tiles) // 7]:
         with compiling(tile=tile):
             check(TABLE["conv-6-channels"], device)
     _train_in_half(device)
+    _train_in_half(open_with(features=True))
     cramped = open_with(limits={"max-storage-buffer-binding-size": 65536})
     with compiling(algorithm=Algorithm(4, 4)):
         check(replace(TABLE["nin"], shape=(23, 9, 7, 6)), cramped)

@@ -10,7 +10,9 @@ if __name__ == "__main__":
     import wgpudawn
 
     limits, sources = json.load(sys.stdin)
-    device = wgpudawn.gpu.request_adapter_sync().request_device_sync(required_limits=limits)
+    device = wgpudawn.gpu.request_adapter_sync().request_device_sync(
+        required_features=["shader-f16"], required_limits=limits
+    )
     for source in sources:
         module = device.create_shader_module(code=source)
         entries = re.findall(r"@(compute|vertex|fragment)\b.*?fn (\w+)", source, re.DOTALL)

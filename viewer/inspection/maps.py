@@ -9,7 +9,7 @@ import numpy as np
 import wgpu
 from numpy.typing import NDArray
 
-from gpuconv.gpu import Device
+from gpuconv.gpu import Device, Shader
 from gpuconv.gpu.shaders import render
 from gpuconv.graph import LANES, Array, Shape, ceil_div
 from gpuconv.graph.layout import padded
@@ -179,7 +179,7 @@ class Maps:
 @cache
 def _pipeline(device: Device, shader: str) -> wgpu.GPUComputePipeline:
     source = render(shader, bins=BINS, run=_RUN, workgroup_size=_WORKGROUP_SIZE, grid_width=_GRID_WIDTH)
-    return device.pipeline(source, ["uniform", "read-only-storage", "storage"])
+    return device.pipelines([Shader(source, ("uniform", "read-only-storage", "storage"))])[0]
 
 
 def _floats_of(keys: NDArray[np.uint32]) -> Array:

@@ -2,13 +2,13 @@
 
 import time
 import weakref
+from importlib import import_module
 from importlib.resources import files
 
 import numpy as np
 import wgpu
 from imgui_bundle import imgui, implot
 from PIL import Image
-from wgpu.utils.imgui import ImguiWgpuBackend
 
 from gpuconv.gpu import Device
 from gpuconv.training.signals import uninterrupted
@@ -28,7 +28,8 @@ class Screen:
         self._context, self._plot_context = imgui.create_context(), implot.create_context()
         weakref.finalize(self, _destroy, self._context, self._plot_context)
         self._activate()
-        self._backend = ImguiWgpuBackend(device.handle, FORMAT)
+        widgets = import_module(f"{device.runtime.api.__name__}.utils.imgui")
+        self._backend = widgets.ImguiWgpuBackend(device.handle, FORMAT)
         self.input = imgui.get_io()
         """Where a window sends the pointer's events, in logical pixels."""
         self._fonts = _font("Roboto/Roboto-Regular.ttf"), _font("Roboto/Roboto-Bold.ttf")

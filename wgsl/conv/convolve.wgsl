@@ -1,46 +1,64 @@
-// Convolution as a matrix product; with TRANSPOSED filters, one stride phase of its data gradient.
-//   A  x as [position, (tap, channel)]
-//   B  weight (KH, KW, INPUTS, GROUPS x outputs) as [(tap, channel), result channel]
+// Convolution as a matrix product; with TRANSPOSED filters, stride phases of its data gradient.
+//   A  the image as [position, (tap, channel)]
+//   B  the filters (KH, KW, INPUTS, GROUPS x outputs) as [(tap, channel), result channel]
 //   C  [position, result channel]
 
 {% include "conv/patches.wgsl" %}
 
-alias Rows = array<Point, 4>;
+const HAS_GAPS = PIXELS % BLOCK_ROWS != 0 || OVERHANGS;
 
-fn locate_rows(block: u32) -> Rows {
-    let positions = min(block * BLOCK_ROWS + vec4u(0, 1, 2, 3), vec4u(PIXELS - 1));
-    return Rows(corner_of(positions.x), corner_of(positions.y), corner_of(positions.z), corner_of(positions.w));
-}
-
-fn a_block(rows: Rows, step: u32, group: u32) -> mat4x4f {
-    let reach = reach_of(step / SOURCE_COLUMNS);
-    let column = group * SOURCE_COLUMNS + step % SOURCE_COLUMNS;
-    return transpose(mat4x4f(
-{% for lane in range(4) %}
-        patch_vector(rows[{{ lane }}], reach, column, GROUPS * SOURCE_COLUMNS),
-{% endfor %}
-    ));
-}
-
-// Four input channels by four output channels of one tap. Channels past the last repeat it:
-// they meet the zeros that pad x, or land in the result's own padding.
-fn filter_block(tap: u32, input_column: u32, output_column: u32, group: u32) -> mat4x4f {
-    let inputs = select(min(channels_of(input_column), vec4u(INPUTS - 1)), channels_of(input_column), INPUTS % 4 == 0);
-    let at = ((filter_tap(tap) * INPUTS + inputs) * GROUPS + group) * OUTPUT_COLUMNS + output_column;
-    return mat4x4f(weight_at(at.x), weight_at(at.y), weight_at(at.z), weight_at(at.w));
-}
-
-fn b_block(step: u32, column: u32, group: u32) -> mat4x4f {
-{% if TRANSPOSED %}
-    return transpose(filter_block(step / SOURCE_COLUMNS, column, step % SOURCE_COLUMNS, group));
+fn enter_phase(number: u32) -> u32 {
+{% if PHASE_COUNT > 1 %}
+    phase = phase_of(number);
+    // Not from the variable, which Tint does not take for uniform.
+    let taps = phase_of(number).taps;
+    return taps.x * taps.y * SOURCE_COLUMNS;
 {% else %}
-    return filter_block(step / SOURCE_COLUMNS, step % SOURCE_COLUMNS, column, group);
+    return STEPS;
 {% endif %}
 }
 
-fn result_row(block: u32, lane: u32) -> u32 {
-    let position = block * BLOCK_ROWS + lane;
-    return select(NOWHERE, target_row(position), position < PIXELS);
+alias AOuter = Point;
+alias AInner = Point;
+
+fn a_outer(block: u32, line: u32, group: u32) -> AOuter {
+    let corner = corner_of(min(block * BLOCK_ROWS + line, PIXELS - 1));
+    return in_vectors(corner, GROUPS * SOURCE_COLUMNS, group * SOURCE_COLUMNS);
+}
+
+fn a_inner(step: u32, line: u32) -> AInner {
+    return in_vectors(reach_of(step / SOURCE_COLUMNS), GROUPS * SOURCE_COLUMNS, step % SOURCE_COLUMNS);
+}
+
+fn a_index(corner: AOuter, reach: AInner) -> u32 {
+    return source_row(corner, reach);
+}
+
+fn a_value(loaded: Vector, corner: AOuter, reach: AInner) -> Vector {
+    return select(Vector(), loaded, is_inside(corner, reach));
+}
+
+// A line of the filters is one input channel. Channels past the last repeat it: they meet the zeros that
+// pad the image, or land in the result's own padding.
+fn input_offset(column: u32, line: u32) -> u32 {
+    let channel = column * 4 + line;
+    return select(min(channel, INPUTS - 1), channel, INPUTS % 4 == 0) * (GROUPS * OUTPUT_COLUMNS);
+}
+
+fn b_outer(column: u32, line: u32, group: u32) -> u32 {
+    return group * OUTPUT_COLUMNS + {{ "input_offset(column, line)" if TRANSPOSED else "column" }};
+}
+
+fn b_inner(step: u32, line: u32) -> u32 {
+    let column = step % SOURCE_COLUMNS;
+    let tap_offset = filter_tap(step / SOURCE_COLUMNS) * (INPUTS * GROUPS * OUTPUT_COLUMNS);
+    return tap_offset + {{ "column" if TRANSPOSED else "input_offset(column, line)" }};
+}
+
+fn result_row(block: u32, line: u32) -> u32 {
+    let position = block * BLOCK_ROWS + line;
+    let exists = (PIXELS % BLOCK_ROWS == 0 || position < PIXELS) && has_target(position);
+    return select(NOWHERE, target_row(position), exists);
 }
 
 {% include "gemm/core.wgsl" %}

@@ -10,12 +10,11 @@ fn element(row: u32, column: u32) {
     for (var strip = first; strip < min(first + RUN_STRIPS, (sample + 1) * rolled(STRIPS)); strip++) {
         let under = pixels_under(strip, row % TAPS.y, column);
 {% for place in range(STRIP) %}
-        if has_position(strip, {{ place }}) {
-            let dy = load_upstream(first_position(strip) + {{ place }}, column);
+        let exists{{ place }} = has_position(strip, {{ place }});
+        let dy{{ place }} = load_upstream(first_position(strip) + {{ place }} * u32(exists{{ place }}), column);
 {% for tap in range(TAPS[0]) %}
-            sums[{{ tap }}] = fma(under[{{ place }}][{{ tap }}], dy, sums[{{ tap }}]);
+        sums[{{ tap }}] = fma(under[{{ place }}][{{ tap }}], select(vec4f(), dy{{ place }}, exists{{ place }}), sums[{{ tap }}]);
 {% endfor %}
-        }
 {% endfor %}
     }
 {% for tap in range(TAPS[0]) %}

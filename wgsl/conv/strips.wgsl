@@ -1,6 +1,6 @@
 // Strips of STRIP neighbouring positions in one row, numbered across the batch.
 
-{% include "conv/patches.wgsl" %}
+{% include "lib/window.wgsl" %}
 {% include "lib/elements.wgsl" %}
 
 fn first_position(strip: u32) -> u32 {
@@ -10,6 +10,10 @@ fn first_position(strip: u32) -> u32 {
 // A row's last strip may be short.
 fn has_position(strip: u32, place: u32) -> bool {
     return GRID.x % STRIP == 0 || strip % STRIPS_PER_ROW * STRIP + place < GRID.x;
+}
+
+fn pixel_at(corner: Point, reach: Point, column: u32) -> vec4f {
+    return select(vec4f(), load_x(source_row(corner, reach), column), is_inside(corner, reach));
 }
 
 // What one row of the filter meets at each place of a strip: `under[place][tap]`.
@@ -23,7 +27,7 @@ fn pixels_under(strip: u32, tap_row: u32, column: u32) -> array<array<vec4f, {{ 
 {% for tap in range(TAPS[0]) %}
 {% set across = place * STRIDE[0] + tap * DILATION[0] %}
 {% if across not in loaded %}
-    let pixel{{ loaded | length }} = patch_vector(corner, Point(vec2i({{ across }}, down), down * SOURCE.x + {{ across }}), column, COLUMNS);
+    let pixel{{ loaded | length }} = pixel_at(corner, Point(vec2i({{ across }}, down), down * SOURCE.x + {{ across }}), column);
 {% set _ = loaded.append(across) %}
 {% endif %}
     under[{{ place }}][{{ tap }}] = pixel{{ loaded.index(across) }};

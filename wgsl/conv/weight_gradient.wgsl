@@ -1,57 +1,68 @@
 // The gradient of a convolution's filters, as a matrix product that sums over the batch.
-//   A  x as [(tap, channel), position]
-//   B  upstream as [position, output channel]
+//   A  the image as [(tap, channel), position]
+//   B  the maps' gradient as [position, output channel]
 //   C  (KH, KW, INPUTS, GROUPS x outputs)
 // With BIAS_ROW, A ends in a row of ones, so C ends in the gradient of the bias.
 
 {% include "conv/patches.wgsl" %}
 
-// A block's rows are the four channels of one vector under one tap.
-struct Rows {
-    reach: Point,
-    column: u32,
-    are_ones: bool,
+const HAS_GAPS = INPUTS % 4 != 0 || BIAS_ROW;
+
+fn enter_phase(number: u32) -> u32 {
+    return STEPS;
 }
 
 fn is_bias(block: u32) -> bool {
     return BIAS_ROW && block == HEIGHT - 1;
 }
 
-fn locate_rows(block: u32) -> Rows {
-    return Rows(reach_of(block / INPUT_COLUMNS), block % INPUT_COLUMNS, is_bias(block));
+// A block's rows are the four channels of one vector under one tap.
+struct AOuter {
+    reach: Point,
+    are_ones: bool,
 }
 
-fn positions_of(step: u32) -> vec4u {
-    return select(min(channels_of(step), vec4u(PIXELS - 1)), channels_of(step), PIXELS % 4 == 0);
+// Positions past the last repeat it, and are zeros in A.
+struct AInner {
+    corner: Point,
+    exists: bool,
 }
 
-fn a_block(rows: Rows, step: u32, group: u32) -> mat4x4f {
-    let positions = positions_of(step);
-    let column = group * INPUT_COLUMNS + rows.column;
-    var block = mat4x4f(
-{% for k in range(4) %}
-        patch_vector(corner_of(positions[{{ k }}]), rows.reach, column, GROUPS * INPUT_COLUMNS),
-{% endfor %}
-    );
-{% for k in range(4 * BIAS_ROW) %}
-    block[{{ k }}].x = select(block[{{ k }}].x, 1, rows.are_ones);
-{% endfor %}
-    return block;
+fn position_of(step: u32, line: u32) -> u32 {
+    return select(min(step * 4 + line, PIXELS - 1), step * 4 + line, PIXELS % 4 == 0);
 }
 
-// Positions past the last are zeros here, which cancels their repeats in A.
-fn b_block(step: u32, column: u32, group: u32) -> mat4x4f {
-    let at = (positions_of(step) * GROUPS + group) * OUTPUT_COLUMNS + column;
-    return mat4x4f(
-{% for k in range(4) %}
-        select(vec4f(), upstream_at(at[{{ k }}]), PIXELS % 4 == 0 || step * 4 + {{ k }} < PIXELS),
-{% endfor %}
-    );
+fn a_outer(block: u32, line: u32, group: u32) -> AOuter {
+    let column = group * INPUT_COLUMNS + block % INPUT_COLUMNS;
+    return AOuter(in_vectors(reach_of(block / INPUT_COLUMNS), GROUPS * INPUT_COLUMNS, column), is_bias(block));
 }
 
-fn result_row(block: u32, lane: u32) -> u32 {
-    let channel = block % INPUT_COLUMNS * 4 + lane;
-    return select(NOWHERE, block / INPUT_COLUMNS * INPUTS + channel, channel < select(INPUTS, 1u, is_bias(block)));
+fn a_inner(step: u32, line: u32) -> AInner {
+    let corner = in_vectors(corner_of(position_of(step, line)), GROUPS * INPUT_COLUMNS, 0);
+    return AInner(corner, PIXELS % 4 == 0 || step * 4 + line < PIXELS);
+}
+
+fn a_index(outer: AOuter, inner: AInner) -> u32 {
+    return source_row(inner.corner, outer.reach);
+}
+
+fn a_value(loaded: Vector, outer: AOuter, inner: AInner) -> Vector {
+    let pixel = select(Vector(), loaded, inner.exists && is_inside(inner.corner, outer.reach));
+    return Vector(select(pixel.x, Scalar(inner.exists), outer.are_ones), pixel.yzw);
+}
+
+fn b_outer(column: u32, line: u32, group: u32) -> u32 {
+    return group * OUTPUT_COLUMNS + column;
+}
+
+fn b_inner(step: u32, line: u32) -> u32 {
+    return position_of(step, line) * (GROUPS * OUTPUT_COLUMNS);
+}
+
+fn result_row(block: u32, line: u32) -> u32 {
+    let channel = block % INPUT_COLUMNS * 4 + line;
+    let exists = !HAS_GAPS || channel < select(INPUTS, 1u, is_bias(block));
+    return select(NOWHERE, block / INPUT_COLUMNS * INPUTS + channel, exists);
 }
 
 {% include "gemm/core.wgsl" %}

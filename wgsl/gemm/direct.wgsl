@@ -1,26 +1,43 @@
-// The schedule for software adapters: no workgroup memory and no barriers.
-// An invocation sums one row of BLOCKS_ACROSS blocks. The invocations of a workgroup are the lanes
-// of one SIMD register and differ only in their rows, so each load of B serves them all.
+// The method with no workgroup memory and no barriers: each invocation loads its own blocks.
+// On a software adapter a workgroup is the lanes of one SIMD register, which differ only in their rows,
+// so each load of B serves them all. On Intel's GPUs the caches do the sharing.
 
-// Chaining all depths into one sum before the next keeps that sum in a register.
-fn multiply_add(sums: mat4x4f, a: mat4x4f, b: mat4x4f) -> mat4x4f {
-    var updated = sums;
-{% for row in range(USED_ROWS) %}
-{% for k in range(DEPTH) %}
-    updated[{{ row }}] = fma(vec4f(a[{{ k }}][{{ row }}]), b[{{ k }}], updated[{{ row }}]);
+fn a_lines(outer: array<AOuter, 4>, step: u32) -> Block {
+{% for line in range(4) %}
+    let inner{{ line }} = a_inner(step, {{ line }});
 {% endfor %}
+    return Block(
+{% for line in range(4) %}
+        a_value(a_at(a_index(outer[{{ line }}], inner{{ line }})), outer[{{ line }}], inner{{ line }}),
 {% endfor %}
-    return updated;
+    );
+}
+
+fn b_lines(column: u32, group: u32, step: u32) -> Block {
+    return Block(
+{% for line in range(4) %}
+        b_at(b_outer(column, {{ line }}, group) + b_inner(step, {{ line }})),
+{% endfor %}
+    );
 }
 
 fn run(workgroup: u32, thread: u32) {
     let tile = tile_of(workgroup);
-    let rows = rows_in(tile, thread);
+{% for i in range(BLOCKS_DOWN) %}
+    let block{{ i }} = block_in(tile, {{ i }} * THREADS_DOWN + down_of(thread));
+    let outer{{ i }} = array({% for line in range(4) %}a_outer(block{{ i }}, {{ line }}, tile.group), {% endfor %});
+{% endfor %}
     var sums = Sums();
     for (var step = tile.first_step; step < tile.stop_step; step++) {
-        let a = a_block(rows, step, tile.group);
+{% for i in range(BLOCKS_DOWN) %}
+        let a{{ i }} = a_lines(outer{{ i }}, step);
+{% endfor %}
 {% for j in range(BLOCKS_ACROSS) %}
-        sums[{{ j }}] = multiply_add(sums[{{ j }}], a, b_block(step, column_in(tile, {{ j }}), tile.group));
+        let b{{ j }} = b_lines(column_in(tile, {{ j }} * THREADS_ACROSS + across_of(thread)), tile.group, step);
+{% for i in range(BLOCKS_DOWN) %}
+{% set n = i * BLOCKS_ACROSS + j %}
+        sums[{{ n }}] = multiply_add(sums[{{ n }}], a{{ i }}, b{{ j }});
+{% endfor %}
 {% endfor %}
     }
     store_sums(tile, thread, sums);

@@ -1,88 +1,69 @@
-// The schedule for GPUs. A workgroup copies STAGE_STEPS steps of A and B into workgroup memory, and
-// each invocation sums BLOCKS_DOWN x BLOCKS_ACROSS blocks from there in registers. The next stage
-// is fetched into registers before the current one is multiplied, which hides the latency of memory.
+// The method of a GPU's ordinary arithmetic: each invocation multiplies its own blocks out of the stage.
+// In f16, which runs in pairs at twice the rate, it sums one stage and then adds that to its f32 sums.
 
-// A stage is laid out [depth][step][block]. A pitch of 2 modulo 8 vectors sends eight neighbouring
-// invocations to eight different banks, whether they differ by step or by block.
-const A_PITCH = (TILE_HEIGHT + 5) / 8 * 8 + 2;
-const B_PITCH = (TILE_WIDTH + 5) / 8 * 8 + 2;
-var<workgroup> a_stage: array<vec4f, DEPTH * STAGE_STEPS * A_PITCH>;
-var<workgroup> b_stage: array<vec4f, DEPTH * STAGE_STEPS * B_PITCH>;
+const CREW = WORKGROUP_SIZE / (STAGE_STEPS * 4);
+const MULTIPLIES_WHOLE_STAGES = false;
 
-// The block of a stage that an invocation fetches. There is at most one for each operand.
-struct Errand {
-    step: u32,
-    block: u32,
-    exists: bool,
+// A stage is laid out [operand][line][step][block]. An odd pitch sends neighbouring invocations to different
+// banks, whichever of the last three they differ in.
+const A_PITCH = (A_FETCHES * CREW) | 1;
+const B_PITCH = (B_FETCHES * CREW) | 1;
+const A_START = 0;
+const B_START = 4 * STAGE_STEPS * A_PITCH;
+{% set in_half = "f16" in extensions %}
+{% set stage = "half_stage" if in_half else "scratch" %}
+{% if in_half %}
+var<workgroup> half_stage: array<Vector, 4 * STAGE_STEPS * (A_PITCH + B_PITCH)>;
+{% endif %}
+
+{% for x, X in ["aA", "bB"] %}
+fn {{ x }}_slot(step: u32, line: u32, block: u32) -> u32 {
+    return {{ X }}_START + (line * STAGE_STEPS + step) * {{ X }}_PITCH + block;
 }
 
-// Neighbouring invocations follow the axis on which the operand is contiguous, so loads coalesce.
-fn errand_of(thread: u32, blocks: u32, along_sum: bool) -> Errand {
-    let exists = thread < blocks * STAGE_STEPS;
-    if along_sum {
-        return Errand(thread % STAGE_STEPS, thread / STAGE_STEPS, exists);
+fn put_{{ x }}(step: u32, line: u32, block: u32, vector: Vector) {
+    {{ stage }}[{{ x }}_slot(step, line, block)] = vector;
+}
+
+// `first` is the slot of the block's first line, so that the others are constant offsets from it.
+fn {{ x }}_lines(first: u32) -> Block {
+    const NEXT = STAGE_STEPS * {{ X }}_PITCH;
+    return Block({{ stage }}[first], {{ stage }}[first + NEXT], {{ stage }}[first + 2 * NEXT], {{ stage }}[first + 3 * NEXT]);
+}
+
+{% endfor %}
+alias Accumulators = Sums;
+
+fn multiply_stage(sums: ptr<function, Accumulators>, thread: u32, steps: u32) {
+    var stage_sums = {{ "array<Block, %d>()" % blocks if in_half else "*sums" }};
+    var a_first = a_slot(0, 0, down_of(thread));
+    var b_first = b_slot(0, 0, across_of(thread));
+    for (var step = 0u; step < steps; step++) {
+{% for i in range(BLOCKS_DOWN) %}
+        let a{{ i }} = a_lines(a_first + {{ i }} * THREADS_DOWN);
+{% endfor %}
+{% for j in range(BLOCKS_ACROSS) %}
+        let b{{ j }} = b_lines(b_first + {{ j }} * THREADS_ACROSS);
+{% for i in range(BLOCKS_DOWN) %}
+{% set n = i * BLOCKS_ACROSS + j %}
+        stage_sums[{{ n }}] = multiply_add(stage_sums[{{ n }}], a{{ i }}, b{{ j }});
+{% endfor %}
+{% endfor %}
+        a_first += A_PITCH;
+        b_first += B_PITCH;
     }
-    return Errand(thread / blocks, thread % blocks, exists);
+{% if in_half %}
+{% for n in range(blocks) %}
+    (*sums)[{{ n }}] += mat4x4f(stage_sums[{{ n }}]);
+{% endfor %}
+{% else %}
+    *sums = stage_sums;
+{% endif %}
 }
 
-fn fetch_a(tile: Tile, rows: Rows, errand: Errand, first_step: u32) -> mat4x4f {
-    if errand.exists && first_step + errand.step < tile.stop_step {
-        return a_block(rows, first_step + errand.step, tile.group);
-    }
-    return mat4x4f();
-}
-
-fn fetch_b(tile: Tile, errand: Errand, first_step: u32) -> mat4x4f {
-    if errand.exists && first_step + errand.step < tile.stop_step {
-        return b_block(first_step + errand.step, column_in(tile, errand.block), tile.group);
-    }
-    return mat4x4f();
-}
-
-fn add_outer_product(sums: mat4x4f, a: vec4f, b: vec4f) -> mat4x4f {
-    return mat4x4f(fma(a.xxxx, b, sums[0]), fma(a.yyyy, b, sums[1]), fma(a.zzzz, b, sums[2]), fma(a.wwww, b, sums[3]));
-}
+{% include "gemm/stages.wgsl" %}
 
 fn run(workgroup: u32, thread: u32) {
     let tile = tile_of(workgroup);
-    let a_errand = errand_of(thread, TILE_HEIGHT, A_ALONG_SUM);
-    let b_errand = errand_of(thread, TILE_WIDTH, B_ALONG_SUM);
-    let rows = rows_in(tile, a_errand.block);
-    let down = thread / THREADS_ACROSS;
-    let across = thread % THREADS_ACROSS;
-
-    var sums = Sums();
-    // Each round fetches one stage, multiplies the one before, and then hands the new one over.
-    for (var step = tile.first_step; step < tile.stop_step + STAGE_STEPS; step += STAGE_STEPS) {
-        let next_a = fetch_a(tile, rows, a_errand, step);
-        let next_b = fetch_b(tile, b_errand, step);
-
-        for (var depth = select(0u, DEPTH, step == tile.first_step); depth < rolled(DEPTH); depth++) {
-{% for step in range(STAGE_STEPS) %}
-            {
-                let line = depth * STAGE_STEPS + {{ step }};
-{% for j in range(BLOCKS_ACROSS) %}
-                let b{{ j }} = b_stage[line * B_PITCH + {{ j }} * THREADS_ACROSS + across];
-{% endfor %}
-{% for i in range(BLOCKS_DOWN) %}
-                let a{{ i }} = a_stage[line * A_PITCH + {{ i }} * THREADS_DOWN + down];
-{% for j in range(BLOCKS_ACROSS) %}
-                sums[{{ i * BLOCKS_ACROSS + j }}] = add_outer_product(sums[{{ i * BLOCKS_ACROSS + j }}], a{{ i }}, b{{ j }});
-{% endfor %}
-{% endfor %}
-            }
-{% endfor %}
-        }
-        workgroupBarrier();
-
-{% for x, pitch in [("a", "A_PITCH"), ("b", "B_PITCH")] %}
-        if {{ x }}_errand.exists {
-{% for depth in range(DEPTH) %}
-            {{ x }}_stage[({{ depth }} * STAGE_STEPS + {{ x }}_errand.step) * {{ pitch }} + {{ x }}_errand.block] = next_{{ x }}[{{ depth }}];
-{% endfor %}
-        }
-{% endfor %}
-        workgroupBarrier();
-    }
-    store_sums(tile, thread, sums);
+    store_sums(tile, thread, sum_stages(tile, thread));
 }

@@ -1,5 +1,22 @@
 // Calls `element(row, column)` once for each of ROWS x COLUMNS vectors.
 
+{% if launch.kernel.partials %}
+// The kernel also starts a column reduction, so each invocation takes a run of elements down one column.
+fn first_term(row: u32) -> u32 {
+    return row * RUN_TERMS;
+}
+
+fn take(row: u32, term: u32, column: u32) {
+    element(term, column);
+}
+
+fn finish(row: u32, column: u32, total: Tally) {
+    store_partial(row, column, total);
+}
+
+{% set tally_vectors = launch.kernel.partials.tensor.shape[1] %}
+{% include "reduce/teams.wgsl" %}
+{% else %}
 fn run(workgroup: u32, thread: u32) {
 {% if BY_ROW %}
     // Software adapters: invocations differ only in their row and walk RUN columns together,
@@ -20,3 +37,4 @@ fn run(workgroup: u32, thread: u32) {
     }
 {% endif %}
 }
+{% endif %}

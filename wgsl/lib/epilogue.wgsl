@@ -1,5 +1,5 @@
 // `emit` takes one vector of a kernel's result, applies the pointwise functions that were fused
-// into the kernel, and stores the values that later kernels read.
+// into the kernel, stores the values that later kernels read, and tallies them for any reduction.
 
 {% set epilogue = launch.epilogue %}
 {% if epilogue.stages %}
@@ -9,30 +9,55 @@
 {% include "lib/pointwise/" ~ family ~ ".wgsl" %}
 {% endfor %}
 
-fn emit(row: u32, column: u32, value: vec4f) {
+{% if epilogue.terms %}
+{% set reduction, concludes = launch.kernel.partials.reduction.op, false %}
+{% include "reduce/tally.wgsl" %}
+{% endif %}
+{% set sample_rows = epilogue.result.rows // epilogue.result.shape[0] or 1 %}
+
+alias Operands = array<vec4f, {{ epilogue.operands | length or 1 }}>;
+
+// Apart from the rest, so that a kernel can have the loads of several vectors under way at once.
+fn operands_at(row: u32, column: u32) -> Operands {
+    return Operands(
 {% for operand in epilogue.operands %}
+        load_{{ operand.name }}(
 {% if operand.terms is none %}
-    let {{ operand.name }}_row = row;
+            row,
 {% else %}
-    let {{ operand.name }}_row = 0u
-        {%- for divisor, size, stride in operand.terms %} + row / {{ divisor }} % {{ size }} * {{ stride }}{% endfor %};
+            0u{% for divisor, size, stride in operand.terms %} + row / {{ divisor }} % {{ size }} * {{ stride }}{% endfor %},
 {% endif %}
-{% if operand.splat %}
-    let {{ operand.name }} = load_{{ operand.name }}({{ operand.name }}_row, 0).xxxx;
-{% else %}
-    let {{ operand.name }} = load_{{ operand.name }}({{ operand.name }}_row, column);
-{% endif %}
+            {{ 0 if operand.splat else "column" }},
+        ){{ ".xxxx" if operand.splat }},
+{% endfor %}
+    );
+}
+
+fn emit(row: u32, column: u32, value: vec4f) {
+    emit_with(row, column, value, operands_at(row, column));
+}
+
+fn emit_with(row: u32, column: u32, value: vec4f, operands: Operands) {
+{% for operand in epilogue.operands %}
+    let {{ operand.name }} = operands[{{ loop.index0 }}];
 {% endfor %}
 {% for stage in epilogue.stages %}
     let {{ stage.name }} = {{ stage.op.function }}(
         {{ (stage.arguments + stage.op.constants | map("literal") | list) | join(", ") }},
 {% if stage.op.positional %}
-{% set rows = epilogue.result.rows // epilogue.result.shape[0] or 1 %}
-        Position(row / {{ rows }}, (step_state.first_sample * {{ rows }} + row) * {{ epilogue.result.columns }} + column),
+        Position(row / {{ sample_rows }}, (step_state.first_sample * {{ sample_rows }} + row) * {{ epilogue.result.columns }} + column),
 {% endif %}
     );
 {% endfor %}
 {% for name, value in epilogue.stores.items() %}
     store_{{ name }}(row, column, {{ value }});
 {% endfor %}
+{% if epilogue.terms %}
+    tally = merge(tally, term_of(
+{% for name, is_rounded in epilogue.terms %}
+        {{ "nearest_f16(%s)" % name if is_rounded else name }},
+{% endfor %}
+        row < step_state.samples * {{ sample_rows }},
+    ));
+{% endif %}
 }

@@ -16,8 +16,8 @@ fn maximum(a: vec4f, b: vec4f) -> vec4f { return select(a, b, beats(b, a)); }
 fn maximum_left(dy: vec4f, a: vec4f, b: vec4f) -> vec4f { return select(dy, vec4f(), b > a); }
 fn maximum_right(dy: vec4f, a: vec4f, b: vec4f) -> vec4f { return select(vec4f(), dy, b > a); }
 
-// Not `max`, which turns NaN into 0.
-fn relu(x: vec4f) -> vec4f { return select(vec4f(), x, beats(x, vec4f())); }
+// Not `max`, which turns NaN into 0. As integers, the floats from -0 to -infinity are the lowest of all.
+fn relu(x: vec4f) -> vec4f { return select(x, vec4f(), bitcast<vec4i>(x) <= vec4i(-0x800000)); }
 fn relu_gradient(dy: vec4f, y: vec4f) -> vec4f { return select(vec4f(), dy, y > vec4f()); }
 
 fn square(x: vec4f) -> vec4f { return x * x; }

@@ -23,6 +23,21 @@ fn encode_f32(value: vec4f) -> Stored_f32 { return value; }
 {% endif %}
 
 {% if "f16" in launch.bindings.values() | map(attribute="tensor.scalar") %}
+// The nearest value that f16 holds, ties to even. Conversions alone truncate on DX12 and on AMD's drivers,
+// and leave a value out of range undefined. Loss scaling has to see that overflow, so here it becomes NaN.
+fn nearest_f16(value: vec4f) -> vec4f {
+    const LARGEST_BITS = 0x477fe000u;
+    let bits = bitcast<vec4u>(value);
+    let rounded = (bits + 0xfff + ((bits >> vec4u(13)) & vec4u(1))) & vec4u(0xffffe000);
+    return bitcast<vec4f>(select(rounded, vec4u(0x7fc00000), (bits & vec4u(0x7fffffff)) > vec4u(LARGEST_BITS)));
+}
+
+{% if "f16" in extensions %}
+alias Stored_f16 = vec4h;
+
+fn decode_f16(stored: Stored_f16) -> vec4f { return vec4f(stored); }
+fn encode_f16(value: vec4f) -> Stored_f16 { return vec4h(nearest_f16(value)); }
+{% else %}
 // Packing needs no optional feature, unlike the f16 type.
 alias Stored_f16 = {{ "u64" if wide else "vec2u" }};
 
@@ -31,13 +46,10 @@ fn decode_f16(stored: Stored_f16) -> vec4f {
     return vec4f(unpack2x16float(words.x), unpack2x16float(words.y));
 }
 
-// Packing a value out of range is undefined, but loss scaling has to see the overflow: it becomes NaN.
 fn encode_f16(value: vec4f) -> Stored_f16 {
-    const LARGEST_BITS = 0x477fe000u;
-    let overflows = (bitcast<vec4u>(value) & vec4u(0x7fffffff)) > vec4u(LARGEST_BITS);
-    let fitting = select(value, vec4f(), overflows);
-    let nans = select(vec4u(), vec4u(0x7e00, 0x7e000000, 0x7e00, 0x7e000000), overflows);
-    let words = vec2u(pack2x16float(fitting.xy), pack2x16float(fitting.zw)) | nans.xz | nans.yw;
+    let nearest = nearest_f16(value);
+    let words = vec2u(pack2x16float(nearest.xy), pack2x16float(nearest.zw));
     return {{ "joined_word(words)" if wide else "words" }};
 }
+{% endif %}
 {% endif %}

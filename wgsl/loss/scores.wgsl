@@ -27,7 +27,7 @@ struct Sample {
 
 // Also stores whether the label is the top class, which is the first of equals.
 fn survey(row: u32) -> Sample {
-    let label = u32(load_labels(row, 0).x);
+    let label = min(u32(load_labels(row, 0).x), CLASSES - 1);
     var top_score = LOWEST;
     var top = 0u;
     for (var column = 0u; column < rolled(SCORE_COLUMNS); column++) {

@@ -1,18 +1,23 @@
-// The last level of batch norm's two sums, [TERMS, 2, C] -> (C,), and all that follows from them for each
-// channel: the gradients of the weight and the bias, and two factors of the input's gradient.
+// The two sums that batch norm's gradients need, as a column reduction, and all that follows from them for
+// each channel: the gradients of the weight and the bias, and two factors of the input's gradient.
 
-{% include "lib/elements.wgsl" %}
+alias Tally = array<vec4f, 2>;
 
-fn element(row: u32, column: u32) {
-    var plain = vec4f();
-    var weighted = vec4f();
-    for (var term = 0u; term < rolled(TERMS); term++) {
-        plain += load_sums(2 * term, column);
-        weighted += load_sums(2 * term + 1, column);
-    }
-    let variance = load_variance(0, column) + EPSILON;
-    store_weight_gradient(0, column, weighted * inverseSqrt(variance));
-    store_bias_gradient(0, column, plain);
-    store_gain(0, column, load_weight(0, column) * inverseSqrt(variance));
-    store_slope(0, column, weighted / variance);
+// Padding samples have no upstream gradient, and so add nothing.
+fn term_of(dy: vec4f, x: vec4f, mean: vec4f, is_real: bool) -> Tally {
+    return Tally(dy, dy * (x - mean));
 }
+
+fn merge(a: Tally, b: Tally) -> Tally {
+    return Tally(a[0] + b[0], a[1] + b[1]);
+}
+
+{% if concludes %}
+fn conclude(column: u32, total: Tally) {
+    let variance = load_variance(0, column) + EPSILON;
+    store_weight_gradient(0, column, total[1] * inverseSqrt(variance));
+    store_bias_gradient(0, column, total[0]);
+    store_gain(0, column, load_weight(0, column) * inverseSqrt(variance));
+    store_slope(0, column, total[1] / variance);
+}
+{% endif %}

@@ -1,29 +1,25 @@
-// One level of each channel's mean and variance: [entries, C] -> [entries / FAN_IN, C].
-// An entry sums up SPAN pixels; at the first level it is a pixel. An element merges FAN_IN entries,
-// measured from the first of them, so that a large mean does not cancel the variance's digits.
+// Each channel's mean and variance, as a column reduction. A Tally holds the count, the mean and the sum of
+// squared deviations from it. Chan's rule merges two, so that a large mean cancels none of the variance.
 
-{% include "lib/elements.wgsl" %}
+alias Tally = array<vec4f, 3>;
 
-fn element(row: u32, column: u32) {
-    let real_pixels = step_state.samples * PIXELS;
-    let first = row * FAN_IN;
-    let pivot = load_means(first, column);
-    var count = 0.0;
-    var sum = vec4f();
-    var squares = vec4f();
-    for (var entry = first; entry < min(first + FAN_IN, (real_pixels + SPAN - 1) / SPAN); entry++) {
-        let deviation = load_means(entry, column) - pivot;
-{% if SPAN == 1 %}
-        let pixels = 1.0;
-{% else %}
-        let pixels = f32(min(real_pixels - entry * SPAN, SPAN));
-        squares += pixels * load_variances(entry, column);
-{% endif %}
-        count += pixels;
-        sum += pixels * deviation;
-        squares += pixels * deviation * deviation;
-    }
-    let offset = sum / max(count, 1);
-    store_mean(row, column, pivot + offset);
-    store_variance(row, column, abs(squares / max(count, 1) - offset * offset));
+// The padding of a short batch counts for nothing.
+fn term_of(x: vec4f, is_real: bool) -> Tally {
+    return Tally(vec4f(f32(is_real)), x, vec4f());
 }
+
+fn merge(a: Tally, b: Tally) -> Tally {
+    let count = a[0].x + b[0].x;
+    let share = b[0].x / max(count, 1);
+    let gap = b[1] - a[1];
+    return Tally(vec4f(count), a[1] + share * gap, a[2] + b[2] + a[0].x * share * gap * gap);
+}
+
+{% if concludes %}
+fn conclude(column: u32, total: Tally) {
+    store_mean(0, column, total[1]);
+    // An infinite variance would normalise everything to zero, and pass for health. It becomes NaN.
+    let bits = bitcast<vec4u>(total[2] / max(total[0].x, 1)) & vec4u(0x7fffffff);
+    store_variance(0, column, bitcast<vec4f>(select(bits, vec4u(0x7fc00000), bits >= vec4u(0x7f800000))));
+}
+{% endif %}

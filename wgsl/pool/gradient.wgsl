@@ -14,13 +14,17 @@ fn element(row: u32, column: u32) {
         let window = last_window - coordinates(back, OVERLAP);
         let reach = vec2u(padded - window * STRIDE);
         let tap = reach / DILATION;
-        if all(vec2u(window) < GRID) && all(tap < TAPS) && all(tap * DILATION == reach) {
-            let position = (sample * GRID.y + u32(window.y)) * GRID.x + u32(window.x);
+        let covers = all(vec2u(window) < GRID) && all(tap < TAPS) && all(tap * DILATION == reach);
+        // On a GPU a load is cheaper than a branch around it, which would be waited for alone.
+        if covers || {{ cooperates | literal }} {
+            let nearest = clamp(window, vec2i(), GRID - vec2i(1));
+            let position = (sample * GRID.y + u32(nearest.y)) * GRID.x + u32(nearest.x);
             let dy = load_upstream(position, column);
 {% if MAXIMUM %}
-            sum += select(vec4f(), dy, load_winner(position, column) == vec4f(f32(tap.y * TAPS.x + tap.x)));
+            let won = load_winner(position, column) == vec4f(f32(tap.y * TAPS.x + tap.x));
+            sum += select(vec4f(), dy, won & vec4(covers));
 {% else %}
-            sum += dy / divisor_at(window * STRIDE + OFFSET);
+            sum += select(vec4f(), dy / divisor_at(nearest * STRIDE + OFFSET), covers);
 {% endif %}
         }
     }

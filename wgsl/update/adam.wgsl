@@ -8,11 +8,9 @@ fn correction(log_beta: f32) -> f32 {
     return select(1 - exp(-min(x, 80)), x * (1 - x / 2 * (1 - x / 3 * (1 - x / 4 * (1 - x / 5)))), x < 0.1);
 }
 
-fn descent(row: u32, column: u32, gradient: vec4f, rate: f32) -> vec4f {
-    let mean = BETA1 * load_mean(row, column) + (1 - BETA1) * gradient;
-    let square = BETA2 * load_square(row, column) + (1 - BETA2) * gradient * gradient;
-    store_mean(row, column, mean);
-    store_square(row, column, square);
+fn descent(rate: f32) -> vec4f {
+    mean = BETA1 * mean + (1 - BETA1) * gradient;
+    square = BETA2 * square + (1 - BETA2) * gradient * gradient;
     let boost = inverseSqrt(correction(LOG_BETA2));
     let spread = sqrt(square) * boost + EPS * select(1, boost, EPS_FIRST);
     return rate * mean / correction(LOG_BETA1) / spread;

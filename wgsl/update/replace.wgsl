@@ -1,7 +1,7 @@
-// Copies a value into a weight of the same shape. An element is one vector.
+// Copies a value into a weight of the same shape.
 
-{% include "lib/elements.wgsl" %}
+{% include "update/assign.wgsl" %}
 
-fn element(row: u32, column: u32) {
-    store_weight(row, column, load_value(row, column));
+fn update() {
+    weight = value;
 }

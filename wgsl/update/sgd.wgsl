@@ -3,13 +3,12 @@
 
 {% include "update/optimizer.wgsl" %}
 
-fn descent(row: u32, column: u32, gradient: vec4f, rate: f32) -> vec4f {
+fn descent(rate: f32) -> vec4f {
 {% if HAS_MOMENTUM %}
     // The first gradient enters the velocity whole.
     let undamped = select(1 - DAMPENING, 1.0, earlier_updates() == 0);
     let push = gradient * select(undamped, rate, RATE_INSIDE);
-    let velocity = step_state.momentum * load_velocity(row, column) + push;
-    store_velocity(row, column, velocity);
+    velocity = step_state.momentum * velocity + push;
     return select(rate, 1.0, RATE_INSIDE) * select(velocity, push + step_state.momentum * velocity, NESTEROV);
 {% else %}
     return rate * gradient;

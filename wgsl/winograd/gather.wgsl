@@ -5,7 +5,7 @@
 
 fn point_value(at: Place, back: u32, point: u32, column: u32) -> vec4f {
     let tile = at.position - back;
-    return select(vec4f(), load_x(spread_row(at, min(tile, TILES - 1), point), column), tile < TILES);
+    return select(vec4f(), load_x(spread_row(at, min(tile, TILES - 1), point), column), (back == 0 && POSITIONS == TILES) || tile < TILES);
 }
 
 fn element(row: u32, column: u32) {
@@ -24,7 +24,7 @@ fn element(row: u32, column: u32) {
 {% endfor %}
 {% endfor %}
 {% for step in range(STRIDE) %}
-    if along(at, {{ step }}) < LENGTH {
+    if (OFFSET == 0 && LENGTH % STRIDE == 0) || along(at, {{ step }}) < LENGTH {
         emit(plain_row(at, along(at, {{ step }})), column, sums[{{ step }}]);
     }
 {% endfor %}

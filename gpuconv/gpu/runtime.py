@@ -1,0 +1,103 @@
+"""The WebGPU implementation under a Device: wgpu here, and Dawn in dawn.py.
+
+Both are reached past their Python layers, by private names, so pyproject.toml caps their versions.
+"""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import wgpu
+
+from gpuconv.gpu.target import MatrixShape
+
+
+class Shader(NamedTuple):
+    source: str
+    binding_types: tuple[str, ...]
+
+
+class Dispatch(NamedTuple):
+    pipeline: wgpu.GPUComputePipeline
+    bind_group: wgpu.GPUBindGroup
+    grid: tuple[int, int]
+
+
+class Runtime(ABC):
+    """One adapter, as one implementation offers it."""
+
+    api: ModuleType
+    """The package with wgpu-py's interface."""
+    native: ModuleType
+    """Its module that holds the C interface."""
+    features: set[str]
+    matrix: MatrixShape | None = None
+
+    @abstractmethod
+    def request_device(self, features: Sequence[str], limits: Mapping[str, int]) -> wgpu.GPUDevice: ...
+
+    @abstractmethod
+    def compile(self, device: wgpu.GPUDevice, shaders: Iterable[Shader]) -> Iterator[wgpu.GPUComputePipeline]:
+        """On several threads, and with no run-time checks on indices and loops: see compiler/poison.py."""
+
+    @abstractmethod
+    def nanoseconds_per_tick(self, device: wgpu.GPUDevice) -> float: ...
+
+    def record(self, compute: wgpu.GPUComputePassEncoder, work: Iterable[Dispatch]) -> None:
+        """These calls only append to a list, which `finish` validates, so their wrappers add only time."""
+        lib, null, encoder = self.native.lib, self.native.ffi.NULL, compute._internal
+        for pipeline, bind_group, (across, down) in work:
+            lib.wgpuComputePassEncoderSetPipeline(encoder, pipeline._internal)
+            lib.wgpuComputePassEncoderSetBindGroup(encoder, 0, bind_group._internal, 0, null)
+            lib.wgpuComputePassEncoderDispatchWorkgroups(encoder, across, down, 1)
+
+
+def pipeline_descriptor(
+    device: wgpu.GPUDevice, shader: Shader, module: wgpu.GPUShaderModule
+) -> dict[str, Any]:
+    # The layout is explicit because "auto" drops unused bindings.
+    entries = [
+        {"binding": slot, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": kind}}
+        for slot, kind in enumerate(shader.binding_types)
+    ]
+    layouts = [device.create_bind_group_layout(entries=entries)]
+    return {
+        "layout": device.create_pipeline_layout(bind_group_layouts=layouts),
+        "compute": {"module": module, "entry_point": "main"},
+    }
+
+
+class Wgpu(Runtime):
+    def __init__(self, adapter: wgpu.GPUAdapter) -> None:
+        from wgpu.backends.wgpu_native import _api
+
+        self.api, self.native, self.features = wgpu, _api, adapter.features
+        self._adapter = adapter
+
+    def request_device(self, features: Sequence[str], limits: Mapping[str, int]) -> wgpu.GPUDevice:
+        return self._adapter.request_device_sync(required_features=features, required_limits=dict(limits))
+
+    def compile(self, device: wgpu.GPUDevice, shaders: Iterable[Shader]) -> Iterator[wgpu.GPUComputePipeline]:
+        threads = ThreadPoolExecutor(os.cpu_count())
+        try:
+            yield from threads.map(partial(self._pipeline, device), shaders)
+        finally:
+            threads.shutdown(cancel_futures=True)
+
+    def _pipeline(self, device: wgpu.GPUDevice, shader: Shader) -> wgpu.GPUComputePipeline:
+        native = self.native
+        source = native.new_struct_p("WGPUShaderSourceWGSL *", code=native.to_c_string_view(shader.source))
+        source.chain.sType = native.lib.WGPUSType_ShaderSourceWGSL
+        descriptor = native.new_struct_p(
+            "WGPUShaderModuleDescriptor *", nextInChain=native.ffi.cast("WGPUChainedStruct *", source)
+        )
+        trusted = native.libf.wgpuDeviceCreateShaderModuleTrusted(device._internal, descriptor, 0)
+        module = native.GPUShaderModule("", trusted, device)
+        return device.create_compute_pipeline(**pipeline_descriptor(device, shader, module))
+
+    def nanoseconds_per_tick(self, device: wgpu.GPUDevice) -> float:
+        return float(self.native.lib.wgpuQueueGetTimestampPeriod(device.queue._internal))
