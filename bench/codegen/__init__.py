@@ -1,0 +1,1 @@
+"""What AMD's compiler makes of the kernels that GPUs get. It needs no card."""
