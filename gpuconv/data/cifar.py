@@ -186,4 +186,8 @@ def _archived_files(tar: io.BytesIO, path: Path) -> dict[Path, bytes]:
             file = path / PurePosixPath(member.name).name
             if member.isfile() and matching([file], wanted) and (stream := archive.extractfile(member)):
                 contents[file] = stream.read()
+        # tarfile takes a bad header, or a missing one, for the end. The real end is a block of zeros.
+        tar.seek(archive.offset)
+        if tar.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise tarfile.ReadError
     return contents

@@ -183,6 +183,16 @@ def test_bad_archive(tmp_path, refused, damage):
     refused(path, path.name, "web page" if damage == "web page" else "damaged")
 
 
+@pytest.mark.parametrize("damage", ["bad header", "cut between files"])
+def test_damage_in_a_plain_tar_does_not_lose_the_later_batches(tmp_path, refused, damage):
+    write(tmp_path / "batches")
+    with tarfile.open(path := tmp_path / "cifar-10.tar", "w", format=tarfile.USTAR_FORMAT) as archive:
+        archive.add(tmp_path / "batches", "batches")
+    before, _, after = path.read_bytes().partition(b"batches/data_batch_5.bin")
+    path.write_bytes(before + b"batches/data_batch_6.bin" + after if damage == "bad header" else before)
+    refused(path, path.name, "damaged archive")
+
+
 @pytest.mark.parametrize(
     ("kind", "size", "extended"),
     [
