@@ -34,6 +34,22 @@ def half_device(request):
     )
 
 
+@pytest.fixture
+def symlink():
+    """Make a link, or skip the test where the system refuses one."""
+
+    def make(link, target):
+        try:
+            link.symlink_to(target, target_is_directory=(link.parent / target).is_dir())
+        except (OSError, NotImplementedError) as error:
+            pytest.skip(f"this system refuses links: {error}")
+        # Wine reports success and makes nothing.
+        if not link.is_symlink():
+            pytest.skip("this system makes no links")
+
+    return make
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _no_real_downloads(tmp_path_factory):
     """Data sets by name come from an empty local server, unless a test starts its own."""

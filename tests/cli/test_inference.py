@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import warnings
 from pathlib import Path
@@ -121,7 +122,8 @@ def test_a_mistake_is_one_message(gpuconv, command, phrase):
 @pytest.mark.slow
 @pytest.mark.skipif(not DATA, reason="GPUCONV_TEST_DATA is not set")
 def test_eval_takes_the_scale_and_the_size_from_a_train_val_file(gpuconv):
-    Path("data").symlink_to(DATA)
+    for folder in "caffe/lenet", "mnist":
+        shutil.copytree(Path(DATA, folder), Path("data", folder))
     model = "data/caffe/lenet/lenet_train_test.prototxt --weights data/caffe/lenet/lenet_iter_9000.caffemodel"
     assert json.loads(gpuconv(f"eval {model} --data data/mnist --json")[1])["accuracy"] == pytest.approx(
         0.9916

@@ -1,6 +1,5 @@
 import os
 import shutil
-import sys
 from importlib.resources import files
 from pathlib import Path
 
@@ -77,9 +76,8 @@ def test_path_that_is_no_folder(tmp_path, refused):
     refused(SAMPLE / "t10k-images-idx3-ubyte.gz", "is a file", "folder")
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="making a link needs privileges")
-def test_unreadable_file(tmp_path, refused):
-    (tmp_path / "test_batch.bin").symlink_to("gone")
+def test_unreadable_file(tmp_path, refused, symlink):
+    symlink(tmp_path / "test_batch.bin", "gone")
     refused(tmp_path, "Cannot read", "test_batch.bin")
 
 

@@ -1,5 +1,4 @@
 import shutil
-import sys
 import tracemalloc
 import warnings
 from pathlib import Path
@@ -11,8 +10,6 @@ from PIL import Image
 import gpuconv
 from gpuconv.data import load_dataset
 from gpuconv.images import ImageFormat
-
-needs_links = pytest.mark.skipif(sys.platform == "win32", reason="making a link needs privileges")
 
 
 @pytest.fixture
@@ -213,11 +210,10 @@ def test_a_photo_that_goes_missing_later_is_named(pets):
         images[:]
 
 
-@needs_links
-def test_links_are_followed_but_not_in_circles(pets, photo):
-    (pets / "fox").symlink_to(photo("far/a.png", 99).parent)
-    (pets / "cat/back").symlink_to(pets)
-    (pets / "cat/broken.png").symlink_to("gone")
+def test_links_are_followed_but_not_in_circles(pets, photo, symlink):
+    symlink(pets / "fox", photo("far/a.png", 99).parent)
+    symlink(pets / "cat/back", pets)
+    symlink(pets / "cat/broken.png", "gone")
     dataset = load_dataset(pets, hold_out=0)
     assert np.bincount(dataset.train.labels).tolist() == [10, 5, 1]
     assert len(dataset.unreadable) == 1

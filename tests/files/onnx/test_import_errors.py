@@ -146,15 +146,20 @@ def test_external_data_outside_the_folder(with_external_data, tmp_path):
     (tmp_path / "secret").write_bytes(bytes(32))
     assert "outside the model's folder" in refusal(with_external_data(location="../secret"))
     assert "outside the model's folder" in refusal(with_external_data(location=tmp_path / "secret"))
-    (tmp_path / "inner/link").symlink_to(tmp_path / "secret")
-    assert "outside the model's folder" in refusal(with_external_data(location="link"))
 
 
-def test_external_data_in_a_cache_of_links(with_external_data, tmp_path):
-    (tmp_path / "model-link.onnx").symlink_to(with_external_data(location="data"))
+def test_external_data_through_a_link_out_of_the_folder(with_external_data, symlink, tmp_path):
+    (tmp_path / "secret").write_bytes(bytes(32))
+    path = with_external_data(location="link")
+    symlink(tmp_path / "inner/link", tmp_path / "secret")
+    assert "outside the model's folder" in refusal(path)
+
+
+def test_external_data_in_a_cache_of_links(with_external_data, symlink, tmp_path):
+    symlink(tmp_path / "model-link.onnx", with_external_data(location="data"))
     (tmp_path / "inner/blob").write_bytes(np.arange(8, dtype="<f4").tobytes())
     (tmp_path / "snapshot").mkdir()
-    (tmp_path / "snapshot/data").symlink_to(tmp_path / "inner/blob")
+    symlink(tmp_path / "snapshot/data", tmp_path / "inner/blob")
     path = (tmp_path / "model-link.onnx").rename(tmp_path / "snapshot/model.onnx")
     assert gpuconv.load(path).state_dict()["y.weight"].ravel().tolist() == list(range(8))
 
