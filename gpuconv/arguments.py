@@ -1,9 +1,11 @@
-"""Checks on the numbers that users pass, with messages that name the argument."""
+"""Checks on the numbers and paths that users pass, with messages that name the argument."""
 
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
+from pathlib import Path
 
 from gpuconv.errors import Error
 
@@ -35,6 +37,21 @@ def number(name: str, value: object, least: float = -math.inf, most: float = mat
         bounds = f"at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
         raise Error(f"{name} must be {bounds}, not {value!r}")
     return float(value)
+
+
+def as_path(value: object) -> Path:
+    """With ~ expanded. A name that no file can have is refused here, as system calls raise ValueError."""
+    if not isinstance(value, str | os.PathLike):
+        raise Error(f"a path must be a str or a Path, not {type(value).__name__}")
+    name = os.fsdecode(value)
+    try:
+        is_possible = b"\0" not in os.fsencode(name)
+    except UnicodeEncodeError:
+        is_possible = False
+    if not is_possible:
+        raise Error(f"the path {name!r} holds a NUL or another character that no name can. Correct it.")
+    # Path.expanduser raises for a name such as ~$draft.png.
+    return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
 @contextmanager

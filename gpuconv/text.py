@@ -11,6 +11,11 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
+def as_text(name: str) -> str:
+    """A name that can be saved: a byte of it that is not UTF-8 is spelled out, as `printable` does."""
+    return name.encode("utf-8", "backslashreplace").decode()
+
+
 def warn(*lines: str) -> None:
     logging.getLogger("gpuconv").warning("gpuconv: %s", "\n  ".join(map(printable, lines)))
 

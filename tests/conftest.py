@@ -43,7 +43,7 @@ def symlink():
             link.symlink_to(target, target_is_directory=(link.parent / target).is_dir())
         except (OSError, NotImplementedError) as error:
             pytest.skip(f"this system refuses links: {error}")
-        # Wine reports success and makes nothing.
+        # Wine may report success and make nothing.
         if not link.is_symlink():
             pytest.skip("this system makes no links")
 

@@ -1,57 +1,22 @@
 """Photos in a folder for each class, with or without train/, val/ and test/ above those."""
 
-import os
 import re
 import unicodedata
-from collections.abc import Iterator
 from pathlib import Path
 
 from gpuconv.errors import Error
-from gpuconv.images.reading import SUFFIXES
-from gpuconv.text import listing, warn
+from gpuconv.images.finding import Folder
+from gpuconv.text import as_text, listing, warn
 
 from .dataset import split_named
 from .photos import Photo
 
-# Photos in the formats that cannot be decoded are reported as unreadable, not passed over as strays.
-PHOTO_SUFFIXES = (*SUFFIXES, ".jpe", ".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw")
-_HIDDEN = (".", "__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 _ARRANGE = "Put each photo in a folder named after its class, or give a CSV of paths and labels."
-
-
-class _Folder:
-    """A folder's photos, and those of its folders that hold any, by name."""
-
-    def __init__(self, path: Path, above: frozenset[Path] = frozenset()) -> None:
-        self.path = path
-        self.photos: list[str] = []
-        self.folders: list[_Folder] = []
-        # A link back to a folder above would never end.
-        if (real := path.resolve()) in above:
-            return
-        with os.scandir(path) as entries:
-            visible = sorted((it.name, it.is_dir()) for it in entries if not it.name.startswith(_HIDDEN))
-        for name, is_folder in visible:
-            if not is_folder and name.lower().endswith(PHOTO_SUFFIXES):
-                self.photos.append(name)
-            elif is_folder and ((folder := _Folder(path / name, above | {real})).photos or folder.folders):
-                self.folders.append(folder)
-
-    def all_photos(self) -> Iterator[str]:
-        yield from (f"{self.path}{os.sep}{name}" for name in self.photos)
-        for folder in self.folders:
-            yield from folder.all_photos()
-
-    def unwrapped(self) -> "_Folder":
-        """Past the lone folder that unpacking an archive leaves."""
-        if len(self.folders) == 1 and (inner := self.folders[0]).folders and not inner.photos:
-            return inner.unwrapped()
-        return self
 
 
 def list_class_folders(path: Path) -> list[Photo]:
     """Empty if there are no photos at any depth."""
-    root = _Folder(path).unwrapped()
+    root = Folder(path).unwrapped()
     if root.photos and not root.folders:
         raise Error(f"{path} holds photos but no class folders. {_ARRANGE}")
     splits = _splits(root) or {split_named(root.path.resolve().name) or "train": root}
@@ -63,12 +28,12 @@ def list_class_folders(path: Path) -> list[Photo]:
             )
         for it in folder.folders:
             # macOS may store an accent apart from its letter.
-            label = unicodedata.normalize("NFC", it.path.name)
+            label = unicodedata.normalize("NFC", as_text(it.path.name))
             photos += [Photo(file, label, split) for file in it.all_photos()]
     return photos
 
 
-def _splits(root: _Folder) -> dict[str, _Folder]:
+def _splits(root: Folder) -> dict[str, Folder]:
     """Empty if the root's folders are classes. One of those may well be called "train"."""
     named = [(split, it) for it in root.folders if (split := split_named(it.path.name))]
     labelled = [(split, it) for split, it in named if len(it.folders) > bool(it.photos)]
@@ -82,7 +47,7 @@ def _splits(root: _Folder) -> dict[str, _Folder]:
             f"{named[0][1].path} could be a class or a split. If it is a split, give that folder itself; "
             "if it is a class, move its photos out of the folders inside it."
         )
-    splits: dict[str, _Folder] = {}
+    splits: dict[str, Folder] = {}
     for split, folder in labelled:
         if split in splits:
             raise Error(f"{splits[split].path} and {folder.path.name} are both {split} splits. Keep one.")
@@ -93,7 +58,7 @@ def _splits(root: _Folder) -> dict[str, _Folder]:
     return splits
 
 
-def _refuse_misnamed_splits(root: _Folder) -> None:
+def _refuse_misnamed_splits(root: Folder) -> None:
     """Folders such as seg_train and seg_test would otherwise pass for two classes."""
     inside = {folder: {it.path.name for it in folder.unwrapped().folders} for folder in root.folders}
     for folder, names in inside.items():

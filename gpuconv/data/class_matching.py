@@ -23,7 +23,7 @@ def match_classes(
         return {label: min(it) for label, it in found.items()}
 
     is_numbered = all(re.fullmatch(r"[0-9]{1,9}", name) for name in dataset.classes)
-    if is_numbered and not (is_named and all(name.isdecimal() for name in model_names)):
+    if is_numbered and not (is_named and any(name.isdecimal() for name in model_names)):
         if (highest := max(map(int, names.values()))) < outputs:
             return {label: int(name) for label, name in names.items()}
         raise Error(f"{dataset.name} has the class {highest}, but the model's run from 0 to {outputs - 1}")
@@ -42,7 +42,8 @@ def match_classes(
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").replace("-", " ").replace("/", " ").split())
+    """A hyphen joins words, but a minus sign tells -1 from 1."""
+    return " ".join(re.sub(r"[_/]|(?<=\w)-|-(?!\d)", " ", name.casefold()).split())
 
 
 def _outputs_by_name(names: Sequence[str]) -> dict[str, set[int]]:
@@ -51,6 +52,7 @@ def _outputs_by_name(names: Sequence[str]) -> dict[str, set[int]]:
     for output, name in enumerate(names):
         exact[name].add(output)
         loose[_plain(name)].add(output)
-        for synonym in name.split(","):
+        # The comma in 1,000 parts nothing.
+        for synonym in re.split(r"(?<!\d),|,(?!\d)", name):
             synonyms[_plain(synonym)].add(output)
     return {**synonyms, **loose, **exact}

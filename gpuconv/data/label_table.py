@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from gpuconv.arguments import blame
 from gpuconv.errors import Error
+from gpuconv.images.finding import is_picture_name
 from gpuconv.lookalikes import check_contents
 
-from .class_folders import PHOTO_SUFFIXES
 from .dataset import split_named
 from .files import check_size, reading
 from .photos import Photo
@@ -25,6 +25,8 @@ _HEADINGS = {
 # What pandas, R and spreadsheets write for a missing value or a failed formula, and control characters.
 _NO_LABEL = re.compile(r"|NA|#?N/A|n/a|NaN|nan|-?inf|NULL|null|#[A-Z/0]+[!?]|.*[\x00-\x1f].*")
 _WHOLE_NUMBER = re.compile(r"\d{1,9}([.,]\d+)?([eE]\+0?\d)?")
+# A thousand in one country is one in the next, so such a label stays as it is written.
+_GROUPED = re.compile(r"[1-9]\d{0,2}([., ']\d{3})+")
 
 
 class _Row(NamedTuple):
@@ -45,11 +47,20 @@ def list_label_table(path: Path) -> list[Photo]:
             text = "\0"
         if "\0" in text:
             raise Error('it is not UTF-8 text. Save it as "CSV UTF-8".')
-        return list(_photos(path, *_table(text)))
+        photos = list(_photos(path, *_table(text)))
+        _check_numbers({photo.label for photo in photos})
+        return photos
 
 
-def _is_photo(cell: str) -> bool:
-    return cell.lower().endswith(PHOTO_SUFFIXES)
+def _check_numbers(labels: set[str]) -> None:
+    """1,000 beside 1000 could be one class or two."""
+    spellings = {label: label for label in labels if label.isdecimal()}
+    for label in sorted(filter(_GROUPED.fullmatch, labels)):
+        if (other := spellings.setdefault(re.sub(r"\D", "", label), label)) != label:
+            raise Error(
+                f"it has the labels {other!r} and {label!r}. "
+                "Spell them alike if they are one class, or less alike if they are two."
+            )
 
 
 def _rows(text: str, delimiter: str) -> Iterator[_Row]:
@@ -68,7 +79,7 @@ def _table(text: str) -> tuple[_Row | None, list[_Row]]:
     for delimiter in "\t;,|":
         above: list[_Row] = []
         for row in _rows(text, delimiter):
-            if len(row.cells) > 1 and any(map(_is_photo, row.cells)):
+            if len(row.cells) > 1 and any(map(is_picture_name, row.cells)):
                 tables.append((row.line, delimiter, above))
                 break
             above.append(row)
@@ -98,8 +109,8 @@ def _columns_named(header: _Row) -> dict[str, list[int]]:
 def _columns(header: _Row | None, rows: Sequence[_Row]) -> tuple[int, int, int | None]:
     """Those of the path, the label and the split. Two columns need no names."""
     named = _columns_named(header) if header else {}
-    first = next(row for row in rows if any(map(_is_photo, row.cells)))
-    paths = [i for i, cell in enumerate(first.cells) if _is_photo(cell)]
+    first = next(row for row in rows if any(map(is_picture_name, row.cells)))
+    paths = [i for i, cell in enumerate(first.cells) if is_picture_name(cell)]
     paths = [i for i in paths if i in named.get("path", ())] or paths
     filled = {i for row in ([header] if header else rows) for i, cell in enumerate(row.cells) if cell}
     splits = named.get("split", [])
@@ -115,7 +126,8 @@ def _columns(header: _Row | None, rows: Sequence[_Row]) -> tuple[int, int, int |
 
 def _tidied(label: str) -> str:
     """One spelling for labels that look alike, and for the class 3 written as 3.0 or 3E+00."""
-    if _WHOLE_NUMBER.fullmatch(label) and not (label.isascii() and label.isdecimal()):
+    is_plain = label.isascii() and label.isdecimal()
+    if _WHOLE_NUMBER.fullmatch(label) and not is_plain and not _GROUPED.fullmatch(label):
         value = float(label.replace(",", "."))
         return str(int(value)) if value.is_integer() else label
     return " ".join(unicodedata.normalize("NFC", label).split())
@@ -132,7 +144,7 @@ def _photos(table: Path, header: _Row | None, rows: Sequence[_Row]) -> Iterator[
             raise Error(f"line {line} has more cells than the header. Quote a cell that holds the separator.")
         if any("\n" in cell or "\r" in cell for cell in (path, label)):
             raise Error(f"the row that ends on line {line} has a line break in a cell. Check its quotes.")
-        if not _is_photo(path):
+        if not is_picture_name(path):
             raise Error(f"line {line} has {path!r} for a photo's file name. Correct the row or remove it.")
         if _NO_LABEL.fullmatch(label):
             raise Error(f"line {line} has {label!r} for the label of {path}. Label it or remove the row.")

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Protocol
 
-from gpuconv.arguments import number, pair
+from gpuconv.arguments import as_path, number, pair
 from gpuconv.errors import Error
 from gpuconv.images.format import ImageFormat
 from gpuconv.text import warn
@@ -80,7 +80,7 @@ def load_dataset(
         if Path(source).is_dir():
             warn(f"{source} means the published data set. For the folder of that name, write ./{source}")
         return _read_folder(fetch(name), name, options)
-    path = Path(source).expanduser()
+    path = as_path(source)
     with reading(path):
         if source == "" or not path.exists():
             raise Error(f"There is no data set at {source}. Give a path, or one of {', '.join(NAMES)}.")

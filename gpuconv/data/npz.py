@@ -40,9 +40,7 @@ def read_npz(path: Path, name: str) -> Dataset:
         if len(shapes := {it.shape[1:] for it in images.values()}) > 1:
             raise Error(f"its splits hold images of different shapes: {sorted(shapes)}")
         names = next((it for key, it in arrays.items() if re.fullmatch(_NAMES, key, re.IGNORECASE)), None)
-        classes, numbers = _numbered(
-            labels, None if names is None else tuple(names.astype(str).ravel().tolist())
-        )
+        classes, numbers = _numbered(labels, None if names is None else tuple(_texts(names).ravel().tolist()))
     return from_splits(name, {split: Split(images[split], numbers[split]) for split in keys}, classes)
 
 
@@ -126,10 +124,17 @@ def _labels(key: str, array: NDArray[Any]) -> NDArray[Any]:
     if array.ndim != 1 or not (is_numeric or array.dtype.kind in "SU"):
         raise Error(f"{key} is {array.dtype} of shape {array.shape}, not one class for each image")
     if not is_numeric:
-        return np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array
+        return _texts(array)
     if (wrong := np.flatnonzero(~np.isin(array, np.arange(MOST_CLASSES)))).size:
         raise Error(f"{key}[{wrong[0]}] is {array[wrong[0]]}, not a class from 0 to {MOST_CLASSES - 1:,}")
     return array.astype(np.int64)
+
+
+def _texts(array: NDArray[Any]) -> NDArray[np.str_]:
+    """Bytes that are not UTF-8 are spelled out, so that names which differ only there stay apart."""
+    return (
+        np.char.decode(array, "utf-8", "backslashreplace") if array.dtype.kind == "S" else array.astype(str)
+    )
 
 
 def _numbered(labels: Arrays, names: tuple[str, ...] | None) -> tuple[tuple[str, ...], Arrays]:

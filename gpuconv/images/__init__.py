@@ -1,9 +1,10 @@
 """Pictures: reading them, fitting them to a model, and classifying them. Pillow loads on first use."""
 
 from gpuconv.images.classifying import Prediction, classify
+from gpuconv.images.finding import image_files
 from gpuconv.images.format import ImageFormat, MeanImage
 from gpuconv.images.preparing import fitted, model_input, model_inputs
-from gpuconv.images.reading import image_files, read_image
+from gpuconv.images.reading import read_image
 
 __all__ = [
     "ImageFormat",

@@ -1,7 +1,7 @@
 """Shaping and scaling a picture as a model takes it."""
 
 import os
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 from gpuconv.errors import Error
 from gpuconv.graph import Array, Shape
 from gpuconv.images.format import ImageFormat, MeanImage
-from gpuconv.images.reading import MOST_PIXELS, Pixels, read_image
+from gpuconv.images.reading import MOST_PIXELS, Pixels, pixels_of, read_image
+from gpuconv.nn.samples import real_array
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
     from gpuconv.nn import Module
 
-Picture = str | os.PathLike[str] | Pixels
-"""A file, or uint8 pixels: (H, W, 3) in RGB order, (H, W, 1) or (H, W)."""
+Picture: TypeAlias = "str | os.PathLike[str] | Image | Pixels"
+"""A file, a PIL image, or uint8 pixels: (H, W, 3) in RGB order, (H, W, 1) or (H, W)."""
 
 
 class Canvas(NamedTuple):
@@ -28,9 +29,20 @@ class Canvas(NamedTuple):
 
 def model_input(model: "Module", picture: Picture) -> NDArray[np.uint8 | np.float32]:
     """One sample, with no batch axis. It stays in bytes unless the format has a mean or a scale."""
-    pixels = picture if isinstance(picture, np.ndarray) else read_image(picture)
-    sample: NDArray[np.uint8 | np.float32] = model_inputs(model, fitted(model, pixels)[None])[0]
+    sample: NDArray[np.uint8 | np.float32] = model_inputs(model, fitted(model, _pixels(picture))[None])[0]
     return sample
+
+
+def _pixels(picture: Picture) -> Pixels:
+    from PIL.Image import Image
+
+    if isinstance(picture, str | os.PathLike):
+        return read_image(picture)
+    if isinstance(picture, Image):
+        return pixels_of(picture)
+    if not hasattr(picture, "__array__"):
+        raise Error(f"a picture is a path, a PIL image or an array of uint8, not {type(picture).__name__}")
+    return real_array("the picture", picture)
 
 
 def canvas_of(model: "Module") -> Canvas:

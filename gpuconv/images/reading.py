@@ -4,16 +4,15 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
-from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.arguments import blame
+from gpuconv.arguments import as_path, blame
 from gpuconv.errors import Error
 from gpuconv.lookalikes import check_contents
 
@@ -24,13 +23,12 @@ if TYPE_CHECKING:
 Pixels = NDArray[np.uint8]
 
 MOST_PIXELS = 128_000_000
-SUFFIXES = frozenset([
-    ".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff",
-    ".webp",
-])  # fmt: skip
 
 # Pillow knows others, but some of them, such as EPS, start another program.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "HEIF")
+_BITS_PER_SAMPLE, _ORIENTATION = 258, 274
+# Below this, fractional greys could as well be 0 to 1 with some overshoot, or a standardised picture's.
+_LEAST_BRIGHTEST = 32
 
 
 def read_image(path: str | os.PathLike[str]) -> Pixels:
@@ -40,26 +38,68 @@ def read_image(path: str | os.PathLike[str]) -> Pixels:
 
 def decode_image(path: str | os.PathLike[str], least_side: int | None = None) -> "Image":
     """`read_image` for Pillow. With `least_side`, a JPEG may come scaled down, which is much quicker."""
-    from PIL import Image, ImageOps, UnidentifiedImageError
+    with opened_image(path, least_side) as image:
+        return upright(image)
 
-    too_large = f"it has more than {MOST_PIXELS:,} pixels, which is the limit. Scale it down."
-    with blame(os.fspath(path)), _pillow_silenced():
-        check_contents(Path(path), "a picture")
-        try:
-            with Image.open(path, formats=_FORMATS) as image:
-                if image.width * image.height > MOST_PIXELS:
-                    raise Error(too_large)
-                if least_side is not None:
-                    image.draft(None, (least_side, least_side))
-                ImageOps.exif_transpose(image, in_place=True)
-                return _as_rgb(image)
-        except Image.DecompressionBombError:
-            raise Error(too_large) from None
-        except UnidentifiedImageError:
-            raise Error(f"it is not a picture in one of {', '.join(_FORMATS)}. Convert it.") from None
-        # Each of Pillow's decoders has its own way to fail.
-        except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError, LookupError) as error:
-            raise Error(f"it is cut short or damaged ({error}). Copy it again.") from None
+
+@contextmanager
+def opened_image(path: str | os.PathLike[str], least_side: int | None = None) -> Iterator["Image"]:
+    """The picture as it is stored. Any failure to decode it inside becomes an Error that names the file."""
+    from PIL import Image
+
+    file = as_path(path)
+    _register_heif()
+    with blame(os.fspath(path)):
+        check_contents(file, "a picture")
+        with _decoding(), Image.open(file, formats=_FORMATS) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
+            if least_side is not None:
+                image.draft(None, (least_side, least_side))
+            yield image
+
+
+def upright(image: "Image") -> "Image":
+    """In RGB. The image itself is first turned as its EXIF data says."""
+    from PIL import ImageOps
+
+    with _decoding():
+        ImageOps.exif_transpose(image, in_place=True)
+        return as_rgb(image)
+
+
+def pixels_of(image: "Image") -> Pixels:
+    """`read_image` for a picture that Pillow has opened or made, which stays as it is."""
+    from PIL import ImageOps
+
+    with blame("the PIL image"), _decoding():
+        # A turned copy would have lost the file's tags, which say how bright white is.
+        converted = as_rgb(image)
+        converted.getexif()[_ORIENTATION] = image.getexif().get(_ORIENTATION, 1)
+        return np.array(ImageOps.exif_transpose(converted))
+
+
+@cache
+def _register_heif() -> None:
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    from PIL import Image, UnidentifiedImageError
+
+    try:
+        with _pillow_silenced():
+            yield
+    except Image.DecompressionBombError:
+        raise Error(f"it has more than {MOST_PIXELS:,} pixels, which is the limit. Scale it down.") from None
+    except UnidentifiedImageError:
+        raise Error(f"it is not a picture in one of {', '.join(_FORMATS)}. Convert it.") from None
+    # Each of Pillow's decoders has its own way to fail.
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError, LookupError) as error:
+        raise Error(f"it is cut short or damaged ({error}). Copy it again.") from None
 
 
 @contextmanager
@@ -73,23 +113,42 @@ def _pillow_silenced() -> Iterator[None]:
         filters.remove(entry)
 
 
-def _as_rgb(image: "Image") -> "Image":
+def as_rgb(image: "Image") -> "Image":
     from PIL import Image
 
     if image.mode == "CMYK" and (transform := _from_inks(image.info.get("icc_profile") or b"")):
         return transform.apply(image)
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips these at 255, where it should scale them.
-        values, white = np.asarray(image), 1 if image.mode == "F" else 65535
-        if not 0 <= values.min() <= values.max() <= white:
-            raise Error(f"its greys are not all from 0 to {white:,}. Save it with 8 or 16 bits.")
-        greys = np.rint(values * np.float32(255 / white)).astype(np.uint8)
+        values = np.asarray(image)
+        greys = np.rint(values * np.float32(255 / _white(image, values))).astype(np.uint8)
         if "transparency" in image.info:
             greys[values == image.info["transparency"]] = 255
         image = Image.fromarray(greys)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
+
+
+def _white(image: "Image", values: NDArray[Any]) -> int:
+    """Up to 16 bits, a file's depth says. 32 bits are a mere container, so there the values must."""
+    bits = getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE, (None,))[0]
+    darkest, brightest = values.min(), values.max()
+    whites: tuple[int, ...]
+    if bits == 12:
+        whites = (4095,)
+    elif bits == 16 or image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
+        whites = (65535,)
+    elif image.mode == "I":
+        whites = 255, 65535
+    else:
+        whites = (1, 255) if brightest >= _LEAST_BRIGHTEST or np.array_equal(values, values.round()) else (1,)
+    if not 0 <= darkest <= brightest <= whites[-1]:
+        raise Error(
+            f"its greys run from {darkest:g} to {brightest:g}, so black and white are unknown. "
+            "Save it with 8 or 16 bits."
+        )
+    return next(white for white in whites if brightest <= white)
 
 
 @lru_cache(maxsize=4)
@@ -101,21 +160,3 @@ def _from_inks(profile: bytes) -> "ImageCmsTransform | None":
         return ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), "CMYK", "RGB")
     except ImageCms.PyCMSError:
         return None
-
-
-def image_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
-    """Each file as given, and each folder's pictures at any depth, by name, less the hidden ones."""
-    for path in map(Path, paths):
-        if not path.is_dir():
-            yield path
-            continue
-        found = sorted(
-            file
-            for file in path.rglob("*")
-            if file.suffix.lower() in SUFFIXES
-            and file.is_file()
-            and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        )
-        if not found:
-            raise Error(f"{path} holds no pictures. Their names end in {', '.join(sorted(SUFFIXES))}.")
-        yield from found

@@ -3,14 +3,14 @@
 import inspect
 import os
 from abc import ABCMeta
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuconv.arguments import blame
+from gpuconv.arguments import as_path, blame
 from gpuconv.errors import DivergedError, Error
 from gpuconv.gpu import DeviceChoice, open_device
 from gpuconv.graph import Array, Shape
@@ -18,6 +18,7 @@ from gpuconv.nn.inference import Predictor
 from gpuconv.nn.parameter import Parameter
 from gpuconv.nn.samples import as_inputs, real_array
 from gpuconv.nn.tracing import Traced, join
+from gpuconv.text import as_text
 
 if TYPE_CHECKING:
     from gpuconv.images.format import ImageFormat
@@ -64,6 +65,8 @@ class Module(metaclass=_NamesItsErrors):
         return output
 
     def __setattr__(self, name: str, value: object) -> None:
+        if name == "class_names" and value is not None:
+            value = _class_names(value)
         super().__setattr__(name, value)
         if name not in {"class_names", "input_shapes", "channels_first", "image_format"}:
             vars(self)["revision"] = self.revision + 1
@@ -197,8 +200,17 @@ class Module(metaclass=_NamesItsErrors):
         """Write the graph, weights and class names to one file, which `gpuconv.load` opens."""
         from gpuconv.files import save
 
+        file = as_path(path)
         self.check_weights()
-        save(self, path)
+        save(self, file)
+
+
+def _class_names(names: object) -> Sequence[str]:
+    """Names from os.listdir may hold bytes that are not text, which could not be saved."""
+    if isinstance(names, str | bytes | Mapping | Set) or not isinstance(names, Iterable):
+        raise Error(f"class_names must list the names in the order of the outputs, not be {names!r:.60}")
+    texts = [as_text(str(name)) for name in names]
+    return tuple(texts) if isinstance(names, tuple) else texts
 
 
 def _members(name: str, value: object) -> Iterator[tuple[str, object]]:

@@ -45,3 +45,9 @@ def test_by_order_aloud(model_names, photos, caplog):
 def test_no_guessing(classes, model_names, photos, cause):
     with pytest.raises(Error, match=cause):
         match(classes, model_names, photos=photos)
+
+
+@pytest.mark.parametrize("names", [["10", "1,000"], ["-1", "0"]])
+def test_a_number_does_not_match_a_part_of_another(names):
+    with pytest.raises(Error, match="not just one of the model's"):
+        match_classes(Dataset("notes", None, None, ("1",)), [0], names, 2)

@@ -1,3 +1,5 @@
+import csv
+
 import pytest
 
 from gpuconv.data import load_dataset
@@ -87,3 +89,23 @@ def test_other_encodings_are_not_guessed(table, refused, encoding):
 
 def test_the_folder_points_to_its_table(table, refused):
     refused(table(CLEAN).parent, "labels.csv", "give that file")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["1", "10", "1,000", "10,000"],
+        ["1", "10", "1.000", "10.000"],
+        ["1", "1,000", "1,000,000", "1 500"],
+        ["1.1", "1.10", "01", "1"],
+        ["-1", "1", "1e3", "1000"],
+    ],
+)
+def test_labels_that_look_like_numbers_stay_apart(photo, greys, tmp_path, labels):
+    with (path := tmp_path / "notes.csv").open("w", newline="") as file:
+        csv.writer(file).writerows((photo(f"{grey}.png", grey), label) for grey, label in enumerate(labels))
+    assert greys(load_dataset(path, hold_out=0), "train") == sorted(zip(labels, range(4), strict=True))
+
+
+def test_one_number_spelled_in_two_ways_is_not_guessed(table, refused):
+    refused(table('img/a.png,1000\nimg/d.JPG,"1,000"'), "'1000' and '1,000'")

@@ -77,3 +77,9 @@ def test_truncated_or_too_large(saved, refused, monkeypatch):
     refused(path, "limit")
     path.write_bytes(path.read_bytes()[:-30])
     refused(path, "truncated")
+
+
+def test_labels_in_latin_1_stay_apart(tmp_path):
+    np.savez(tmp_path / "a.npz", x=np.zeros((2, 3, 3), np.uint8), y=[b"p\xe9che", b"p\xeache"])
+    dataset = load_dataset(tmp_path / "a.npz")
+    assert [dataset.classes[label] for label in dataset.train.labels] == [r"p\xe9che", r"p\xeache"]

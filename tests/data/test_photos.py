@@ -1,3 +1,4 @@
+import os
 import shutil
 import tracemalloc
 import warnings
@@ -8,6 +9,7 @@ import pytest
 from PIL import Image
 
 import gpuconv
+from gpuconv import nn, optim
 from gpuconv.data import load_dataset
 from gpuconv.images import ImageFormat
 
@@ -241,3 +243,19 @@ def test_loading_holds_no_pixels(photo, tmp_path):
 def test_bad_argument(pets, options):
     with pytest.raises(gpuconv.Error, match=next(iter(options))):
         load_dataset(pets, **options)
+
+
+def test_class_folders_named_in_latin_1_train_and_save(pets, tmp_path):
+    try:
+        for old, new in ("cat", b"p\xe9che"), ("dog", b"p\xeache"):
+            (pets / old).rename(pets / os.fsdecode(new))
+    except (OSError, UnicodeError):
+        pytest.skip("this system's file names are all Unicode")
+    dataset = load_dataset(pets)
+    model = nn.Sequential(nn.Normalize(0, 255), nn.GlobalAvgPool(), nn.Linear(3, 2))
+    model.class_names = dataset.classes
+    gpuconv.Trainer(model, optim.SGD(0.1)).fit(dataset.train, out=tmp_path / "run", progress=False)
+    assert gpuconv.load(tmp_path / "run").class_names == [r"p\udce9che", r"p\udceache"]
+    model.class_names = sorted(path.name for path in pets.iterdir())
+    model.save(tmp_path / "listed.safetensors")
+    assert gpuconv.load(tmp_path / "listed.safetensors").class_names == [r"p\udce9che", r"p\udceache"]

@@ -5,12 +5,13 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
-from gpuconv import Error
+from gpuconv import Error, nn
+from gpuconv.data import load_dataset
 from gpuconv.images import image_files, read_image
-from gpuconv.images.labels import read_labels
 
 DATA = os.environ.get("GPUCONV_TEST_DATA")
 COLOURS = np.array([[[250, 10, 10], [10, 250, 10], [10, 10, 250]], [[0, 0, 0], [128, 128, 128], [255] * 3]])
@@ -84,7 +85,7 @@ def png_that_declares(width, height):
         (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 1 1\n", "not a picture"),
         (encoded(Image.fromarray(PICTURE), "JPEG")[:-60], "cut short"),
         (encoded(Image.fromarray(PICTURE), "PNG")[:-60], "cut short"),
-        (encoded(Image.fromarray(np.full((2, 2), 7, np.float32)), "TIFF"), "8 or 16 bits"),
+        (encoded(Image.fromarray(np.full((2, 2), 1.3, np.float32)), "TIFF"), "8 or 16 bits"),
         (png_that_declares(12_000, 12_000), "128,000,000 pixels"),
         (png_that_declares(100_000, 100_000), "128,000,000 pixels"),
     ],
@@ -103,20 +104,6 @@ def test_folders_give_their_pictures_in_order(tmp_path):
     (tmp_path / "empty").mkdir()
     with pytest.raises(Error, match="holds no pictures"):
         list(image_files([tmp_path / "empty"]))
-
-
-@pytest.mark.parametrize(
-    ("name", "contents"),
-    [
-        ("a.txt", "\ufeffcat, tabby\r\n\r\ncafé \r\n"),
-        ("a.txt", "n02123045 cat, tabby\nn00000001 café"),
-        ("a.json", '["cat, tabby", "café"]'),
-        ("a.json", '{"1": "café", "0": "cat, tabby"}'),
-    ],
-)
-def test_label_files(tmp_path, name, contents):
-    (tmp_path / name).write_bytes(contents.encode())
-    assert read_labels(tmp_path / name) == ["cat, tabby", "café"]
 
 
 @pytest.mark.skipif(not DATA, reason="GPUCONV_TEST_DATA is not set")
@@ -146,3 +133,56 @@ def test_cmyk_is_read_through_its_profile(read, profile, red):
     cyan_and_black.paste((255, 0, 0, 0), (0, 0, 8, 8))
     pixels = read(encoded(cyan_and_black, "JPEG", icc_profile=profile))
     np.testing.assert_allclose(pixels[4, [4, 12]], [[red, 255, 255], [0, 0, 0]], atol=10)
+
+
+def tiff(values, bits, sample_format):
+    """One row of greys, written by hand."""
+    tags = {256: len(values) * 8 // bits, 257: 1, 258: bits, 259: 1, 262: 1, 273: 8, 278: 1, 279: len(values)}
+    entries = [struct.pack("<HHII", tag, 4, 1, value) for tag, value in (tags | {339: sample_format}).items()]
+    return (
+        b"II*\0"
+        + struct.pack("<I", 8 + len(values))
+        + values
+        + struct.pack("<H", 9)
+        + b"".join(entries)
+        + bytes(4)
+    )
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        tiff(struct.pack("<4i", 0, 3, 128, 255), 32, 2),
+        tiff(struct.pack("<4I", 0, 3, 128, 255), 32, 1),
+        tiff(struct.pack("<4i", 0, 257 * 3, 257 * 128, 65535), 32, 2),
+        tiff(struct.pack("<4f", 0, 3.2, 127.9, 255), 32, 3),
+        tiff(struct.pack("<4f", 0, 3 / 255, 128 / 255, 1), 32, 3),
+        tiff(bytes.fromhex("000 030 808 fff".replace(" ", "")), 12, 1),
+    ],
+    ids=["signed", "unsigned", "to 65535", "floats to 255", "floats to 1", "12 bits"],
+)
+def test_a_deep_tiff_gives_its_greys(read, contents):
+    assert read(contents).tolist() == [[[grey] * 3 for grey in (0, 3, 128, 255)]]
+
+
+@pytest.mark.parametrize("form", ["PNG", "TIFF", "PPM"])
+def test_a_dark_sixteen_bit_picture_stays_dark(read, form):
+    image = Image.fromarray(np.array([[0, 250]], np.uint16))
+    assert read(encoded(image, form))[0, :, 0].tolist() == [0, 1]
+
+
+def test_a_phones_heic_is_upright(read):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    stored = pillow_heif.from_pillow(Image.fromarray(np.rot90(PICTURE)))
+    stored.save(file := io.BytesIO(), quality=-1, chroma=444, exif=exif.tobytes())
+    np.testing.assert_allclose(read(file.getvalue())[8::16, 8::16], COLOURS, atol=6)
+
+
+@pytest.mark.parametrize("path", ["a\0b.png", Path("a\0b.png")])
+def test_a_nul_in_a_path_is_one_message(path):
+    model = nn.Sequential(nn.GlobalAvgPool())
+    model.input_shapes = [(4, 4, 3)]
+    for use in read_image, load_dataset, model.classify, model.save, lambda name: [*image_files([name])]:
+        with pytest.raises(Error, match="holds a NUL"):
+            use(path)
