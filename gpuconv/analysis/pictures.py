@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from gpuconv.analysis.report import Report
+from gpuconv.analysis.report import MOST_ROWS, Report
 from gpuconv.graph import ceil_div
 from gpuconv.images.reading import Pixels
 from gpuconv.text import printable
@@ -27,17 +27,23 @@ def draw_confusion(report: Report, file: BinaryIO) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
-    counts = np.array(report.confusion)
-    shown = np.flatnonzero(counts.any(0) | counts.any(1))
-    if len(shown) > _MOST_NAMED:
-        shown = np.arange(len(counts))  # The axes will give class numbers.
-    counts = counts[np.ix_(shown, shown)]
+    total = len(report.classes)
+    shown = np.unique(np.array(report.confusion_cells)[:, :2])
+    if len(shown) <= _MOST_NAMED:
+        rows, edge = np.searchsorted(shown[:-1], np.arange(total)), len(shown)
+    else:
+        # The axes will give class numbers, and neighbours share a cell where there are too many to see.
+        rows, edge = np.arange(total) * min(total, MOST_ROWS) // total, total
+    counts = report.counts(rows)
     shares = counts / counts.sum(1, keepdims=True).clip(min=1)
     side = float(np.interp(len(shown), (2, 10, _MOST_COUNTED, _MOST_NAMED), (3, 5.5, 10, 15)))
     figure = Figure(figsize=(side, side), dpi=110)
     axes = figure.add_axes((0, 0, 1, 1))
+    extent = -0.5, edge - 0.5, edge - 0.5, -0.5
     # A square root, so that a confusion of a few percent shows.
-    cells = axes.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="nearest")
+    cells = axes.imshow(
+        shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="nearest", extent=extent
+    )
     figure.colorbar(
         cells,
         axes.inset_axes((1 + 0.15 / side, 0, 0.18 / side, 1)),

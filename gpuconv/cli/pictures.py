@@ -8,17 +8,18 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from gpuconv.arguments import blame
-from gpuconv.cli.options import InputOption, ModelArgument, WeightsOption, load_trained_model
-from gpuconv.cli.output import note
+from gpuconv.arguments import as_path, blame
+from gpuconv.cli.options import InputOption, ModelArgument, WeightsOption, load_model, load_trained_model
 from gpuconv.data import Dataset, load_dataset
 from gpuconv.data.loading import HOLD_OUT
 from gpuconv.errors import Error
-from gpuconv.images import ImageFormat, MeanImage
+from gpuconv.files import is_caffe_name
+from gpuconv.images import MeanImage
+from gpuconv.images.class_names import check_class_names
 from gpuconv.images.labels import read_labels
 from gpuconv.images.preparing import canvas_of
+from gpuconv.images.scales import PRESETS, check_channel_order, format_of, known_format, with_preset
 from gpuconv.lookalikes import check_contents
-from gpuconv.models.rewiring import output_shape
 from gpuconv.nn import Module
 from gpuconv.nn.samples import real_array
 
@@ -35,6 +36,15 @@ class Resize(StrEnum):
 
 @dataclass(frozen=True)
 class PictureOptions:
+    pixels: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PRESET",
+            help="The scale that the model takes: "
+            + ", ".join(f"{name} ({preset.about})" for name, preset in PRESETS.items())
+            + ".",
+        ),
+    ] = None
     mean: Annotated[
         str | None,
         typer.Option(
@@ -62,9 +72,13 @@ class PictureOptions:
 
     def apply(self, model: Module) -> None:
         """Each option that is given replaces that part of what the model's file says."""
+        if self.pixels is not None:
+            with blame("--pixels"):
+                model.image_format = with_preset(model.image_format, self.pixels.lower())
+        form = format_of(model)
         changes: dict[str, Any] = {}
         if self.mean is not None:
-            changes |= {"mean": _mean(self.mean), "missing_mean": None}
+            changes |= {"mean": _mean(self.mean), "missing_mean": None, "scale": form.scale or (1,)}
         if self.scale is not None:
             changes["scale"] = _numbers("--scale", self.scale)
         if self.channel_order is not None:
@@ -72,7 +86,7 @@ class PictureOptions:
         if self.resize is not None:
             changes["resize"] = self.resize.value
         if changes:
-            model.image_format = replace(model.image_format or ImageFormat(), **changes)
+            model.image_format = replace(form, **changes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,36 +96,45 @@ class ClassifierOptions(PictureOptions):
     model: ModelArgument
     weights: WeightsOption = None
     labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The classes' names: one a line, or a JSON list.")
+        Path | None,
+        typer.Option(metavar="FILE", help="The classes' names: one a line, numbered or not, or JSON."),
     ] = None
     shape: InputOption = None
 
     def load(self) -> Module:
-        model = load_trained_model(self.model, self.weights, self.shape)
+        return self._described(load_trained_model(self.model, self.weights, self.shape))
+
+    def load_to_classify(self) -> Module:
+        """All that would make its answers meaningless is refused before any picture is read."""
+        model = self._described(load_model(self.model, self.weights, self.shape))
+        if self.weights is None and is_caffe_name(self.model) and not _needs_no_weights(model):
+            raise Error(f"{self.model} holds no weights. Give its caffemodel with --weights.")
+        if model.input_shapes:
+            known_format(model, canvas_of(model).channels)
+        return model
+
+    def _described(self, model: Module) -> Module:
         self.apply(model)
         if self.labels is not None:
             model.class_names = read_labels(self.labels)
+            if not model.class_names:
+                raise Error(f"{self.labels} holds no names")
         self.check_labels(model)
         return model
 
     def check_labels(self, model: Module) -> None:
-        """A list that is one short, as with a background class, would shift every name."""
-        if self.labels is None or not model.input_shapes:
-            return
-        if (count := len(model.class_names or ())) not in (sizes := output_shape(model)):
-            raise Error(f"{self.labels} has {count:,} names, but the model has {max(sizes):,} classes")
+        check_class_names(model, str(self.labels or self.model))
 
 
-def note_assumptions(model: Module) -> None:
-    """Say what is being guessed about an imported model, since a wrong guess gives wrong classes."""
-    form = model.image_format
-    if form is None and model.channels_first:
-        note(
-            "The model does not say how its pictures are scaled, so it gets RGB or grey from 0 to 255. "
-            "See --mean, --scale and --channel-order."
-        )
-    elif form and form.channel_order is None and model.input_shapes and 3 in model.input_shapes[0]:
-        note("The model gets RGB. Most Caffe models take BGR: for those, add --channel-order bgr.")
+def _needs_no_weights(model: Module) -> bool:
+    """A net of unknown size has no layers yet to tell by."""
+    return bool(model.input_shapes) and not any(model.named_parameters())
+
+
+def check_colours(model: Module) -> None:
+    """For training, where a solver would otherwise take an unknown order for RGB."""
+    if model.input_shapes:
+        check_channel_order(format_of(model), canvas_of(model).channels)
 
 
 def _numbers(option: str, text: str) -> list[float]:
@@ -126,7 +149,7 @@ def _numbers(option: str, text: str) -> list[float]:
 
 
 def _mean(text: str) -> list[float] | MeanImage:
-    path = Path(text).expanduser()
+    path = as_path(text)
     if path.suffix.lower() == ".binaryproto":
         from gpuconv.files.caffe.blobs import read_mean
 
@@ -146,7 +169,7 @@ def _mean(text: str) -> list[float] | MeanImage:
         return MeanImage.of(pixels if pixels.shape[-1] in {1, 3} else np.moveaxis(pixels, 0, -1))
 
 
-def dataset_for(network: Module, data: str, every_photo: bool = False) -> Dataset:
+def dataset_for(network: Module, data: str, *, hold_out: float = HOLD_OUT, test_only: bool = True) -> Dataset:
     """Photos are decoded straight to what the model takes."""
     canvas = canvas_of(network) if network.input_shapes else None
     return load_dataset(
@@ -154,6 +177,6 @@ def dataset_for(network: Module, data: str, every_photo: bool = False) -> Datase
         size=canvas and (canvas.height, canvas.width),
         channels=canvas.channels if canvas else 3,
         image_format=network.image_format,
-        hold_out=0 if every_photo else HOLD_OUT,
-        test_only=True,
+        hold_out=hold_out,
+        test_only=test_only,
     )

@@ -10,7 +10,7 @@ import typer
 from gpuconv.cli.groups import with_groups
 from gpuconv.cli.options import DeviceOption, JsonOption
 from gpuconv.cli.output import note, print_json, print_line
-from gpuconv.cli.pictures import ClassifierOptions, note_assumptions
+from gpuconv.cli.pictures import ClassifierOptions
 from gpuconv.errors import Error
 from gpuconv.images import Prediction, image_files, model_input, read_image
 from gpuconv.images.classifying import predictions
@@ -27,9 +27,13 @@ def predict(
     as_json: JsonOption = False,
 ) -> None:
     """Show the likeliest classes of each picture."""
-    files = list(image_files(images))
-    network = classifier.load()
-    note_assumptions(network)
+    faults: list[Error] = []
+    files = list(image_files(images, faults.append))
+    if not files:
+        raise faults[0]
+    network = classifier.load_to_classify()
+    for fault in faults:
+        note(f"gpuconv: {fault}")
     unreadable: list[Path] = []
     results = _classified(network, files, top, device, unreadable)
     if as_json:
@@ -41,6 +45,8 @@ def predict(
                 print_line(f"{it.probability:8.1%}  {it.label}")
     if unreadable:
         raise Error(f"{len(unreadable):,} of the {len(files):,} pictures could not be read")
+    if faults:
+        raise Error(f"{len(faults):,} of the folders could not be searched or held no pictures")
 
 
 def _classified(

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from gpuconv.errors import Error
 from gpuconv.text import listing, warn
@@ -39,6 +39,12 @@ def match_classes(
         f"{dataset.name} has classes that are not just one of the model's: {listing(unknown)}. "
         f"Its {outputs:,} classes {own}. Rename the data's, or name the model's with --labels."
     )
+
+
+def output_names(dataset: Dataset, matched: Mapping[int, int], outputs: int) -> list[str]:
+    """The data's name for each output that `match_classes` matched, and the number of any other."""
+    names = {output: dataset.classes[label] for label, output in matched.items()}
+    return [names.get(output, str(output)) for output in range(outputs)]
 
 
 def _plain(name: str) -> str:

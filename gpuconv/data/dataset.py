@@ -19,6 +19,10 @@ class Split(NamedTuple):
     images: NDArray[np.uint8] | LazyImages
     labels: NDArray[np.int64]
 
+    def take(self, rows: NDArray[np.intp]) -> "Split":
+        images = self.images.take(rows) if isinstance(self.images, LazyImages) else self.images[rows]
+        return Split(images, self.labels[rows])
+
 
 class Unreadable(NamedTuple):
     path: str
@@ -41,6 +45,8 @@ class Dataset:
     """Whether `test` was set aside from photos that came with no split."""
     files: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     """For photos, the file of each image in "train", "validation" and "test"."""
+    repeated: tuple[str, ...] = ()
+    """The validation and test photos that were left out because an earlier split has the same picture."""
 
 
 def split_named(name: str) -> str | None:

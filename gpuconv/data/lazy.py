@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gpuconv.errors import Error
+from gpuconv.images.seen import Digests
 
 from .files import MAX_ARRAY_BYTES
 
@@ -34,6 +35,7 @@ class LazyImages:
     """Stands in for an array that need not fit in memory. Any thread may index its first axis.
 
     `read(row)` gives one sample, the same each time. `identity` stands for the contents of them all.
+    `photo_digests` says which photos they are, if that is known.
     """
 
     def __init__(
@@ -42,7 +44,9 @@ class LazyImages:
         shape: tuple[int, ...],
         identity: str,
         dtype: DTypeLike = np.uint8,
+        photo_digests: Digests | None = None,
     ) -> None:
+        self.photo_digests = photo_digests
         self._read = read
         self._identity = identity
         self.shape = tuple(shape)
@@ -86,7 +90,19 @@ class LazyImages:
             sample: NDArray[Any] = batch[0]
             return sample
 
-        return LazyImages(read, (len(self), *sample_shape), self.fingerprint(), dtype)
+        return LazyImages(read, (len(self), *sample_shape), self.fingerprint(), dtype, self.photo_digests)
+
+    def take(self, index: slice | ArrayLike) -> "LazyImages":
+        """Some of these images, still undecoded."""
+        rows, digests = self._rows(index).ravel(), self.photo_digests
+        identity = f"{self.fingerprint()} {hashlib.sha256(rows.astype('<i8').tobytes()).hexdigest()}"
+        return LazyImages(
+            lambda row: self._read(int(rows[row])),
+            (len(rows), *self.shape[1:]),
+            identity,
+            self.dtype,
+            digests[rows] if digests is not None and len(digests) else digests,
+        )
 
     def _rows(self, index: slice | ArrayLike) -> NDArray[np.intp]:
         if isinstance(index, slice):

@@ -1,6 +1,7 @@
 """From a list of labelled photo files to a data set that decodes them as they are needed."""
 
 import hashlib
+import os
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,7 +14,7 @@ import numpy as np
 from gpuconv.errors import Error
 from gpuconv.images.format import ImageFormat
 from gpuconv.images.preparing import Canvas, on_canvas
-from gpuconv.images.reading import Pixels, decode_image
+from gpuconv.images.reading import Pixels, as_rgb, decode_image, opened_image, upright
 from gpuconv.text import MOST_LISTED, listing, warn
 
 from .dataset import Dataset, Split, Unreadable, from_splits, sorted_classes
@@ -42,6 +43,9 @@ class PhotoOptions:
 class _Checked(NamedTuple):
     photo: Photo
     digest: bytes
+    """Of the whole file."""
+    pixels: int
+    """A digest of the picture alone, which no edit of its metadata changes."""
     size: tuple[int, int]
 
 
@@ -53,11 +57,12 @@ def photo_dataset(source: Path, name: str, photos: Sequence[Photo], options: Pho
     if options.test_only and given != {"train"}:
         tested = "test" if "test" in given else "validation"
         photos = [photo for photo in photos if photo.split == tested]
-    readable, unreadable = _check_all(source, photos, options)
+    readable, unreadable = _check_all(source, photos)
     parts: defaultdict[str, list[_Checked]] = defaultdict(list)
     held = _held_out(readable, options.hold_out) if given == {"train"} else set()
     for it in readable:
         parts["test" if it.digest in held else it.photo.split].append(it)
+    repeated = _drop_repeats(parts)
     counts = Counter(it.photo.label for it in parts.get("train", ()))
     # Usually a misspelt label.
     if counts and (scarce := [name for name in classes if counts[name] < 2]):
@@ -69,7 +74,13 @@ def photo_dataset(source: Path, name: str, photos: Sequence[Photo], options: Pho
     if "test" not in files and "validation" in files:
         files["test"] = files.pop("validation")
     dataset = from_splits(name, splits, classes)
-    return replace(dataset, unreadable=unreadable, held_out=bool(held), files=files)
+    return replace(
+        dataset,
+        unreadable=unreadable,
+        held_out=bool(held) and "test" in files,
+        files=files,
+        repeated=repeated,
+    )
 
 
 def _check_spellings(source: Path, classes: Iterable[str]) -> None:
@@ -83,19 +94,20 @@ def _check_spellings(source: Path, classes: Iterable[str]) -> None:
             )
 
 
-def _check_all(
-    source: Path, photos: Sequence[Photo], options: PhotoOptions
-) -> tuple[list[_Checked], tuple[Unreadable, ...]]:
+def _check_all(source: Path, photos: Sequence[Photo]) -> tuple[list[_Checked], tuple[Unreadable, ...]]:
     """Only decoding finds a truncated file, and finding it now keeps every epoch and every rerun alike."""
     from rich.console import Console
     from rich.progress import track
 
     def check(photo: Photo) -> _Checked | Unreadable:
         try:
-            # A photo's size only matters up to the default's, and only if none was given.
-            width, height = decode_image(photo.path, 1 if options.size else _DEFAULT_SIDE).size
+            # Always at one scale, so that the digest does not depend on the model.
+            with opened_image(photo.path, _DEFAULT_SIDE) as image:
+                stored = as_rgb(image)
+                pixels = _short_digest(str(stored.size).encode() + stored.tobytes())
+                width, height = upright(image).size
             with Path(photo.path).open("rb") as file:
-                return _Checked(photo, hashlib.file_digest(file, "sha256").digest(), (height, width))
+                return _Checked(photo, hashlib.file_digest(file, "sha256").digest(), pixels, (height, width))
         except (Error, OSError, ValueError) as error:
             return Unreadable(photo.path, str(error).removeprefix(f"{photo.path}: "))
 
@@ -115,6 +127,28 @@ def _check_all(
             lines.append(f"and {len(unreadable) - MOST_LISTED:,} more, which Dataset.unreadable lists")
         warn(f"left out {len(unreadable):,} of {len(results):,} photos as unreadable:", *lines)
     return [it for it in results if isinstance(it, _Checked)], unreadable
+
+
+def _short_digest(contents: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(contents).digest()[:8], "little")
+
+
+def _drop_repeats(parts: dict[str, list[_Checked]]) -> tuple[str, ...]:
+    """A picture stays only in the first split that has it. Returns the files that were dropped."""
+    earlier: set[int] = set()
+    dropped: list[str] = []
+    for split in [split for split in ("train", "validation", "test") if split in parts]:
+        photos = parts.pop(split)
+        if repeats := [checked.photo.path for checked in photos if checked.pixels in earlier]:
+            warn(
+                f"left out {len(repeats):,} of {len(photos):,} {split} photos, "
+                f"as an earlier split has the same pictures: {listing(repeats)}"
+            )
+        if kept := [checked for checked in photos if checked.pixels not in earlier]:
+            parts[split] = kept
+        dropped += repeats
+        earlier.update(checked.pixels for checked in kept)
+    return tuple(dropped)
 
 
 def _held_out(photos: Iterable[_Checked], fraction: float) -> set[bytes]:
@@ -152,4 +186,6 @@ def _split(photos: Sequence[_Checked], classes: Sequence[str], canvas: Canvas, f
     identity = f"{contents} {form.resize} {form.crop_fraction} {form.interpolation}"
     numbers = {name: number for number, name in enumerate(classes)}
     labels = np.array([numbers[it.photo.label] for it in photos], np.int64)
-    return Split(LazyImages(read, (len(paths), *canvas), identity), labels)
+    places = (_short_digest(os.fsencode(os.path.realpath(path))) for path in paths)
+    digests = np.array([*zip((checked.pixels for checked in photos), places, strict=True)], np.uint64)
+    return Split(LazyImages(read, (len(paths), *canvas), identity, photo_digests=digests), labels)

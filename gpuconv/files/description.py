@@ -7,6 +7,8 @@ from pydantic import Field, JsonValue
 from gpuconv.arguments import blame
 from gpuconv.errors import Error
 from gpuconv.files.wired import MOST_LAYERS, CallRecord, Connections, Record, Wired
+from gpuconv.images.format import ImageFormat
+from gpuconv.images.seen import SeenPhotos
 from gpuconv.nn import Module, Parameter, Traced
 from gpuconv.nn.layer import Layer
 from gpuconv.nn.parameter import unfilled
@@ -38,6 +40,7 @@ class Description(Connections):
     class_names: list[str] | None
     channels_first: bool = False
     image_format: dict[str, JsonValue] | None = None
+    seen_photos: dict[str, JsonValue] | None = None
 
 
 def describe(model: Module) -> Description:
@@ -79,6 +82,7 @@ def describe(model: Module) -> Description:
         class_names=None if model.class_names is None else [str(name) for name in model.class_names],
         channels_first=model.channels_first,
         image_format=None if model.image_format is None else model.image_format.to_json(),
+        seen_photos=None if model.seen_photos is None else model.seen_photos.to_json(),
         declared_shapes=model.connections.declared_shapes if isinstance(model, Wired) else None,
         runs_whole=isinstance(model, Wired) and model.connections.runs_whole,
     )
@@ -99,9 +103,9 @@ class Network(Wired):
         self.class_names = description.class_names
         self.channels_first = description.channels_first
         if description.image_format is not None:
-            from gpuconv.images.format import ImageFormat
-
             self.image_format = ImageFormat.from_json(description.image_format)
+        if description.seen_photos is not None:
+            self.seen_photos = SeenPhotos.from_json(description.seen_photos)
 
         parameters = dict(self.named_parameters())
         if parameters.keys() != description.parameters.keys():

@@ -14,6 +14,7 @@ from gpuconv.errors import Error
 from gpuconv.files.description import Description, Network, Record, describe
 from gpuconv.files.wired import MOST_AXES
 from gpuconv.graph import Array
+from gpuconv.images import ImageFormat
 from gpuconv.nn import Module
 
 FORMAT_VERSION = 1
@@ -64,6 +65,9 @@ def read(path: Path) -> Network:
     header, weights, _ = read_parts(path)
     network = Network(header.model)
     network.load_state_dict(weights)
+    # Only an import declares shapes. With no format, and never trained here, nothing tells its scale.
+    if header.model.declared_shapes and not network.image_format and network.seen_photos is None:
+        network.image_format = ImageFormat(scale=None)
     return network
 
 

@@ -5,6 +5,7 @@ from gpuconv.images.finding import image_files
 from gpuconv.images.format import ImageFormat, MeanImage
 from gpuconv.images.preparing import fitted, model_input, model_inputs
 from gpuconv.images.reading import read_image
+from gpuconv.images.scales import with_preset
 
 __all__ = [
     "ImageFormat",
@@ -16,4 +17,5 @@ __all__ = [
     "model_input",
     "model_inputs",
     "read_image",
+    "with_preset",
 ]

@@ -1,9 +1,8 @@
 """Naming what pictures show."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from gpuconv.arguments import whole
 from gpuconv.errors import Error
 from gpuconv.gpu import DeviceChoice
 from gpuconv.graph import Array
+from gpuconv.images.class_names import check_name_count, class_count
 from gpuconv.images.preparing import Picture, canvas_of, model_input
 from gpuconv.nn.samples import Samples
 from gpuconv.nn.tracing import Trace, trace_sample
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _BATCH_PIXELS = 32 * 224 * 224
 _LARGEST_BATCH = 256
+_REARRANGING = {"Flatten", "Identity", "Reshape", "Transpose"}
 
 
 class Prediction(NamedTuple):
@@ -30,12 +31,16 @@ class Prediction(NamedTuple):
 
 
 def classify(
-    model: "Module", images: Iterable[Picture], top: int = 5, device: DeviceChoice = None
+    model: "Module", images: "Picture | Iterable[Picture]", top: int = 5, device: DeviceChoice = None
 ) -> list[list[Prediction]]:
     """Each picture's `top` likeliest classes, best first. One picture counts as a list of one."""
-    if isinstance(images, str | os.PathLike) or (isinstance(images, np.ndarray) and images.ndim < 4):
-        images = [images]
-    return list(predictions(model, (model_input(model, image) for image in images), top, device))
+    is_one = isinstance(images, str | bytes) or getattr(images, "ndim", 4) < 4
+    pictures: Any = [images] if is_one or not _is_iterable(images) else images
+    return list(predictions(model, (model_input(model, image) for image in pictures), top, device))
+
+
+def _is_iterable(images: object) -> bool:
+    return isinstance(images, Iterable) or hasattr(images, "__getitem__")
 
 
 def predictions(
@@ -44,11 +49,9 @@ def predictions(
     """`classify` for a stream of model inputs."""
     top, names = whole("top", top), model.class_names or ()
     for scores, all_chances in judged_batches(model, samples, device):
-        if len(names) > scores.shape[1]:
-            raise Error(f"there are {len(names):,} class names for the model's {scores.shape[1]:,} classes")
         for row, chances in zip(scores, all_chances, strict=True):
             best = np.argsort(-row, kind="stable")[:top].tolist()
-            yield [Prediction(str(names[i] if i < len(names) else i), float(chances[i]), i) for i in best]
+            yield [Prediction(names[i] if names else str(i), float(chances[i]), i) for i in best]
 
 
 def judged_batches(
@@ -59,7 +62,20 @@ def judged_batches(
     size = min(_LARGEST_BATCH, max(1, _BATCH_PIXELS // (canvas.height * canvas.width)))
     while batch := list(islice(stream, size)):
         scores = _class_scores(model.predict(np.stack(batch), device=device))
+        if scores.shape[1] == 1:
+            scores = _both_classes(scores, trace_sample(model))
+        check_name_count(model, scores.shape[1])
         yield scores, probabilities(scores, lambda: trace_sample(model))
+
+
+def _both_classes(chances: Array, trace: Trace) -> Array:
+    """A lone sigmoid gives the probability of class 1."""
+    if not _ends_in_sigmoid(trace):
+        raise Error(
+            "the model gives one number for a sample, which could be a logit or a measurement. "
+            "If it tells two classes apart, end it in a sigmoid. Otherwise run it with model.predict."
+        )
+    return np.hstack([1 - chances, chances])
 
 
 def _class_scores(output: Array | tuple[Array, ...]) -> Array:
@@ -67,7 +83,7 @@ def _class_scores(output: Array | tuple[Array, ...]) -> Array:
     outputs = output if isinstance(output, tuple) else (output,)
     # Auxiliary classifiers, such as GoogLeNet's, come before the main one.
     scores, shapes = outputs[-1], [it.shape[1:] for it in outputs]
-    if len(set(shapes)) > 1 or sum(size > 1 for size in shapes[0]) != 1:
+    if class_count(shapes) is None:
         raise Error(
             f"the model gives {' and '.join(map(str, shapes))} for a sample, "
             "not one score for each of several classes. Run it with model.predict."
@@ -89,5 +105,10 @@ def probabilities(scores: Array, trace: Callable[[], Trace]) -> Array:
 
 
 def _ends_in_sigmoid(trace: Trace) -> bool:
-    kinds = [it.layer.kind for it in trace.calls if it.layer.kind not in {"Flatten", "Reshape", "Transpose"}]
-    return kinds[-1:] == ["Sigmoid"]
+    output = trace.outputs[-1]
+    for call in reversed(trace.calls):
+        if call.output is output:
+            if call.layer.kind not in _REARRANGING:
+                return call.layer.kind == "Sigmoid"
+            output = call.inputs[0]
+    return False

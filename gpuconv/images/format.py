@@ -51,10 +51,11 @@ class ImageFormat:
     """The picture is resized to the input's size divided by this, and the centre is cut out."""
     interpolation: str = "bilinear"
     channel_order: str | None = "rgb"
-    """None where a file does not say. It then counts as "rgb"."""
+    """None where a Caffe file does not say. Colour pictures are then refused."""
     mean: Sequence[float] | MeanImage = (0.0,)
     """One value, one for each channel in the model's order, or an image, of which the centre is used."""
-    scale: Sequence[float] = (1.0,)
+    scale: Sequence[float] | None = (1.0,)
+    """None where it is not known. Pictures are then refused."""
     missing_mean: str | None = None
     """A mean file that the model's definition names but that was not found. Pictures are then refused."""
 
@@ -66,7 +67,8 @@ class ImageFormat:
         if not isinstance(self.missing_mean, str | None):
             raise Error(f"missing_mean must be a file name, not {self.missing_mean!r}")
         object.__setattr__(self, "crop_fraction", number("crop_fraction", self.crop_fraction, 0.1, 1))
-        object.__setattr__(self, "scale", _per_channel("scale", self.scale))
+        if self.scale is not None:
+            object.__setattr__(self, "scale", _per_channel("scale", self.scale))
         if not isinstance(self.mean, MeanImage):
             object.__setattr__(self, "mean", _per_channel("mean", self.mean))
 
@@ -76,7 +78,7 @@ class ImageFormat:
             if isinstance(self.mean, MeanImage)
             else list(self.mean)
         )
-        return vars(self) | {"mean": mean, "scale": list(self.scale)}
+        return vars(self) | {"mean": mean, "scale": self.scale and list(self.scale)}
 
     @classmethod
     def from_json(cls, record: object) -> "ImageFormat":

@@ -10,6 +10,7 @@ from gpuconv.errors import Error
 from gpuconv.graph import Array, Shape
 from gpuconv.images.format import ImageFormat, MeanImage
 from gpuconv.images.reading import MOST_PIXELS, Pixels, pixels_of, read_image
+from gpuconv.images.scales import known_format
 from gpuconv.nn.samples import real_array
 
 if TYPE_CHECKING:
@@ -116,12 +117,7 @@ def _resized(image: "Image", canvas: Canvas, form: ImageFormat) -> "Image":
 
 def model_inputs(model: "Module", images: Pixels) -> NDArray[np.uint8 | np.float32]:
     """RGB or grey images (N, H, W, C) with the model's channel order, mean, scale and axes."""
-    form = model.image_format or ImageFormat()
-    if form.missing_mean is not None:
-        raise Error(
-            f"the model subtracts the mean in {form.missing_mean}, which is not beside its definition. "
-            "Put it there, or give the mean with --mean."
-        )
+    form = known_format(model, images.shape[-1])
     batch: NDArray[np.uint8 | np.float32] = images[..., ::-1] if form.channel_order == "bgr" else images
     if form.mean != (0,) or form.scale != (1,):
         batch = (batch - _spread("mean", form.mean, images)) * _spread("scale", form.scale, images)

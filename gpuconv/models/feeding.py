@@ -12,6 +12,7 @@ from gpuconv import nn
 from gpuconv.arguments import blame
 from gpuconv.data import Dataset, LazyImages, Split
 from gpuconv.data.lazy import in_threads
+from gpuconv.data.provenance import photo_digests, without_seen
 from gpuconv.graph import Shape
 from gpuconv.images import ImageFormat
 from gpuconv.images.preparing import fitted, model_inputs
@@ -28,7 +29,8 @@ class Converted(LazyImages):
         self._images, self._convert = images, convert
         first = convert(images[:1])
         shape = len(images), *first.shape[1:]
-        super().__init__(self.__getitem__, shape, f"{fingerprint(images)} {identity}", first.dtype)
+        identity = f"{fingerprint(images)} {identity}"
+        super().__init__(self.__getitem__, shape, identity, first.dtype, photo_digests(images))
 
     def __getitem__(self, index: slice | ArrayLike) -> NDArray[Any]:
         rows = self._rows(index)
@@ -59,7 +61,7 @@ def resized(dataset: Dataset, shape: Shape, form: ImageFormat) -> Dataset:
 
 
 def fed_to(model: nn.Module, dataset: Dataset) -> Dataset:
-    """With the model's channel order, mean, scale and axes."""
+    """With the model's channel order, mean, scale and axes, and with no test photo that it has trained on."""
     form = model.image_format or ImageFormat()
 
     def change(split: Split) -> Split:
@@ -69,7 +71,7 @@ def fed_to(model: nn.Module, dataset: Dataset) -> Dataset:
         images = Converted(split.images, lambda batch: model_inputs(model, batch), str(form.to_json()))
         return Split(images, split.labels)
 
-    return each_split(dataset, change)
+    return each_split(without_seen(dataset, model.seen_photos), change)
 
 
 def blame_guessed_size(shape: Shape) -> AbstractContextManager[None]:

@@ -22,6 +22,7 @@ from gpuconv.text import as_text
 
 if TYPE_CHECKING:
     from gpuconv.images.format import ImageFormat
+    from gpuconv.images.seen import SeenPhotos
 
 _DEEPEST = 100
 
@@ -43,6 +44,8 @@ class Module(metaclass=_NamesItsErrors):
     """The model was imported, and its file declares the image input as (N, C, H, W)."""
     image_format: "ImageFormat | None" = None
     """How `classify` turns a picture into the input. Saved with the model."""
+    seen_photos: "SeenPhotos | None" = None
+    """The photos that it was trained on, which `gpuconv eval` leaves out. Saved with the model."""
     revision = 0
     """Counts assignments to attributes, after which the model is traced again."""
 
@@ -68,7 +71,7 @@ class Module(metaclass=_NamesItsErrors):
         if name == "class_names" and value is not None:
             value = _class_names(value)
         super().__setattr__(name, value)
-        if name not in {"class_names", "input_shapes", "channels_first", "image_format"}:
+        if name not in {"class_names", "input_shapes", "channels_first", "image_format", "seen_photos"}:
             vars(self)["revision"] = self.revision + 1
 
     def __getstate__(self) -> dict[str, object]:
@@ -199,9 +202,11 @@ class Module(metaclass=_NamesItsErrors):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the graph, weights and class names to one file, which `gpuconv.load` opens."""
         from gpuconv.files import save
+        from gpuconv.images.class_names import check_class_names
 
         file = as_path(path)
         self.check_weights()
+        check_class_names(self)
         save(self, file)
 
 

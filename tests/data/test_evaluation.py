@@ -2,6 +2,7 @@
 
 import io
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -85,3 +86,21 @@ def test_any_names_and_any_number_of_them_can_be_drawn(count, shift):
     draw_confusion(report, matrix := io.BytesIO())
     draw_mistakes(report, images, sheet := io.BytesIO())
     assert all(200 < max(Image.open(file).size) < 2200 for file in (matrix, sheet))
+
+
+def test_memory_is_in_step_with_the_classes():
+    """ImageNet-21k's confusion matrix alone would take 3.8 GB."""
+    count, labels = 21_843, np.arange(100) * 218
+    scores = np.zeros((100, count), np.float32)
+    scores[np.arange(100), labels + np.arange(100) % 4] = 1
+    draw_confusion(classification_report([(scores[:1], scores[:1])], labels[:1], ["a"] * count), io.BytesIO())
+    tracemalloc.start()
+    report = classification_report([(scores, scores)], labels, [*map(str, range(count))])
+    assert report.confusion is None
+    draw_confusion(report, io.BytesIO())
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    # Matplotlib's canvas takes most of this, for any number of classes.
+    assert peak < 8 * count**2 / 10
+    assert report.accuracy == 0.25
+    assert report.confusion_cells == [[218 * row, 218 * row + row % 4, 1] for row in range(100)]

@@ -136,3 +136,43 @@ def test_one_picture_none_and_models_that_do_not_classify():
     assert colour_namer().classify([]) == []
     with pytest.raises(Error, match="not one score for each"):
         taking((4, 4, 3)).classify([PIXELS])
+
+
+@pytest.mark.parametrize("names", [["green", "blue"], ["none", "red", "green", "blue"]])
+def test_one_name_too_few_or_too_many_is_an_error(tmp_path, names):
+    model = colour_namer()
+    model.class_names = names
+    for use in lambda: model.classify(PIXELS), lambda: model.save(tmp_path / "a.onnx"):
+        with pytest.raises(Error, match=f"{len(names)} names, but the model has 3 classes"):
+            use()
+
+
+@pytest.mark.parametrize("names", ["rgb", {0: "red", 1: "green", 2: "blue"}, {"red", "green", "blue"}, 3])
+def test_names_that_have_no_order_are_refused(names):
+    with pytest.raises(Error, match="class_names must list"):
+        colour_namer().class_names = names
+
+
+def test_one_output_that_is_no_sigmoid_is_not_taken_for_a_class():
+    model = colour_namer(nn.Linear(3, 1))
+    model.class_names = None
+    with pytest.raises(Error, match="end it in a sigmoid"):
+        model.classify(PIXELS)
+
+
+def test_a_pil_image_is_taken_as_its_file_would_be(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(PIXELS)).save(tmp_path / "a.png", exif=exif)
+    with Image.open(tmp_path / "a.png") as image:
+        np.testing.assert_array_equal(model_input(taking((4, 8, 3)), image), PIXELS)
+        assert image.size == (4, 8)
+    blue = Image.new("RGB", (9, 5), "blue")
+    assert colour_namer().classify(blue)[0][0].label == "blue"
+    assert [best[0].label for best in colour_namer().classify([blue.convert("P"), blue])] == ["blue"] * 2
+
+
+@pytest.mark.parametrize("pictures", [None, b"\x89PNG", [7], [[1, 2]]])
+def test_what_is_no_picture_is_one_message(pictures):
+    with pytest.raises(Error, match="a picture is a path, a PIL image or an array"):
+        colour_namer().classify(pictures)

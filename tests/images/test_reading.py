@@ -9,7 +9,7 @@ import pillow_heif
 import pytest
 from PIL import Image
 
-from gpuconv import Error, nn
+from gpuconv import Error, load, nn
 from gpuconv.data import load_dataset
 from gpuconv.images import image_files, read_image
 
@@ -183,6 +183,6 @@ def test_a_phones_heic_is_upright(read):
 def test_a_nul_in_a_path_is_one_message(path):
     model = nn.Sequential(nn.GlobalAvgPool())
     model.input_shapes = [(4, 4, 3)]
-    for use in read_image, load_dataset, model.classify, model.save, lambda name: [*image_files([name])]:
+    for use in read_image, load_dataset, load, model.classify, model.save, lambda at: [*image_files([at])]:
         with pytest.raises(Error, match="holds a NUL"):
             use(path)
