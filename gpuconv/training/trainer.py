@@ -12,6 +12,7 @@ from gpuconv.arguments import number
 from gpuconv.augment import Augmentation
 from gpuconv.compiler import Step
 from gpuconv.compiler.algorithms import Algorithm
+from gpuconv.data.provenance import record_scale, record_training
 from gpuconv.errors import Error
 from gpuconv.gpu import Device, DeviceChoice
 from gpuconv.graph import Array
@@ -132,6 +133,7 @@ class Trainer:
             run = Run(
                 self, data, validation, batch_size, epochs, steps, shuffle, patience, keep_best, wrap_around
             )
+            record_training(self.model, run.batches.examples, data)
             own = watchers(run, out, resume, settings, view, record, tensorboard, progress)
             watching = [*observers, *own, *[AutoTuner()] * tune] if self.part.rank == 0 else []
             return run.train(watching)
@@ -144,6 +146,7 @@ class Trainer:
                 examples, range(len(examples[0])), self._programs.capacity_for(examples), self.part
             )
             self.program_for("step", batch).objective.check(examples)
+            record_training(self.model, examples)
             if self.batches == 0:
                 follow_rank_zero(self)
             metrics = self.advance(batch)
@@ -171,6 +174,7 @@ class Trainer:
             examples = as_examples(x, y)
             shapes = self.program("evaluate", forms_of(examples), 1).objective.input_shapes
             self.model.input_shapes = self.model.input_shapes or shapes
+            record_scale(self.model, examples)
             watcher.open(self, centred(examples, shapes[0]))
             self._watcher = watcher
         return self._watcher
