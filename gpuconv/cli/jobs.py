@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpuconv.arguments import blame
 from gpuconv.cli.options import DATA_HELP, load_trained_model, parse_shape
-from gpuconv.cli.pictures import PictureOptions, note_assumptions
+from gpuconv.cli.pictures import PictureOptions, check_colours
 from gpuconv.data import load_dataset
 from gpuconv.errors import Error
 from gpuconv.files import is_caffe_name
@@ -81,7 +81,7 @@ class Request:
 
     def _describe_pictures(self, model: Module) -> None:
         self.pictures.apply(model)
-        note_assumptions(model)
+        check_colours(model)
 
     def _source(self) -> str:
         if self.data is None:

@@ -78,4 +78,5 @@ def _remade(model: Wired, layers: Mapping[str, Layer], **changes: object) -> Wir
     remade = Wired(layers, connections)
     remade.input_shapes, remade.class_names = model.input_shapes, model.class_names
     remade.channels_first, remade.image_format = model.channels_first, model.image_format
+    remade.seen_photos = model.seen_photos
     return remade

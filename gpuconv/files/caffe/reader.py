@@ -13,7 +13,7 @@ from gpuconv.files.caffe.definition import read_definition, refuse
 from gpuconv.files.caffe.flow import Blob, Flow, Step, trace_flow
 from gpuconv.files.caffe.layers import BUILDERS, Builder, UnknownSizeError
 from gpuconv.files.caffe.schema import State
-from gpuconv.files.caffe.sources import feed_of, header_layer
+from gpuconv.files.caffe.sources import feed_of, header_layer, known_or_asked
 from gpuconv.files.caffe.unsized import Unsized
 from gpuconv.files.caffe.weights import Stored, Weights
 from gpuconv.files.layout import Value, Wiring
@@ -53,7 +53,7 @@ def read(path: Path, weights: Path | None = None) -> Module:
     if model is None:
         model = Unsized(len(feeds), wire)
     model.channels_first = feeds[0].sample is None or len(feeds[0].sample) == 3
-    model.image_format = feeds[0].image_format
+    model.image_format = known_or_asked(feeds[0].image_format)
     return model
 
 

@@ -1,5 +1,6 @@
 """What a net's input and data layers say about its samples."""
 
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -42,6 +43,13 @@ def feed_of(layer: Layer, top: int, folder: Path) -> Feed:
     if top or layer.source is None:
         return Feed(None, None, None)
     return _picture_feed(layer, layer.source, folder)
+
+
+def known_or_asked(form: ImageFormat | None) -> ImageFormat:
+    """A deploy file has no transform. A database with none may hold numbers that were prepared outside."""
+    form = form or ImageFormat(channel_order=None)
+    is_plain = (form.mean, form.scale, form.missing_mean, form.channel_order) == ((0,), (1,), None, None)
+    return replace(form, scale=None) if is_plain else form
 
 
 def _picture_feed(layer: Layer, source: Source, folder: Path) -> Feed:

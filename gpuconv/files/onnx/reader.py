@@ -1,10 +1,8 @@
 """Opening an ONNX file as a model of built-in layers. See docs/onnx.md."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -12,6 +10,7 @@ import onnx
 from gpuconv.errors import Error
 from gpuconv.files.layout import Batching, MixesSamplesError
 from gpuconv.files.onnx.builder import Builder
+from gpuconv.files.onnx.metadata import read_metadata
 from gpuconv.files.onnx.node import Node, Operand
 from gpuconv.files.onnx.parsing import (
     FLOATS,
@@ -25,7 +24,6 @@ from gpuconv.files.onnx.parsing import (
 )
 from gpuconv.files.onnx.translation import translate
 from gpuconv.files.wired import Sizes
-from gpuconv.images.format import ImageFormat
 from gpuconv.nn import Module
 
 
@@ -60,7 +58,7 @@ def read(path: Path) -> Module:
             model = build("single" if batches == {1} else "free", *batches)
     model = model or build("whole")
     model.channels_first = channels_first
-    _read_metadata(file, model)
+    read_metadata(file, model)
     return model
 
 
@@ -93,21 +91,3 @@ def _is_channels_first(name: str, shape: Sizes, nodes: Sequence[Node]) -> bool:
         if node.kind in {"Add", "Sub", "Mul", "Div", "Cast", "Identity", "Pad"}:
             names.update(node.proto.output)
     return shape[3] is None or (shape[1] is not None and shape[1] <= shape[3])
-
-
-def _read_metadata(file: onnx.ModelProto, model: Module) -> None:
-    """What gpuconv's own export adds."""
-    entries = {it.key: it.value for it in file.metadata_props}
-
-    def entry(key: str) -> Any:
-        try:
-            return json.loads(entries.get(key, "null"))
-        except (ValueError, RecursionError):
-            raise Error(f"its metadata {key!r} is not JSON. Export it again.") from None
-
-    names = entry("gpuconv.class_names")
-    if names is not None and not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
-        raise Error("its metadata 'gpuconv.class_names' is not a list of names. Export it again.")
-    model.class_names = names
-    if (image_format := entry("gpuconv.image_format")) is not None:
-        model.image_format = ImageFormat.from_json(image_format)

@@ -1,6 +1,5 @@
 """Any model as an ONNX file that takes and gives what `predict` does. See docs/inference.md."""
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from onnx import GraphProto, TensorProto, ValueInfoProto, helper
 from gpuconv.atomic import replacing
 from gpuconv.errors import Error
 from gpuconv.files.native import finite_weights
+from gpuconv.files.onnx.metadata import write_metadata
 from gpuconv.files.onnx.writer_graph import Call, GraphWriter, Value
 from gpuconv.files.onnx.writer_layers import WRITERS
 from gpuconv.files.wired import Wired
@@ -42,14 +42,7 @@ def write(model: Module, path: Path) -> None:
         ir_version=_IR_VERSION,
         producer_name="gpuconv",
     )
-    if model.class_names is not None:
-        exported.metadata_props.add(
-            key="gpuconv.class_names", value=json.dumps([*map(str, model.class_names)])
-        )
-    if model.image_format is not None:
-        exported.metadata_props.add(
-            key="gpuconv.image_format", value=json.dumps(model.image_format.to_json())
-        )
+    write_metadata(exported, model)
     with replacing(path) as file:
         file.write(exported.SerializeToString())
 
