@@ -17,7 +17,6 @@ from gpuconv.nn import Module
 from gpuconv.nn.samples import Samples
 
 MOST_FILES = 1000
-_RANGE_SAMPLES = 256
 
 
 class Probe(NamedTuple):
@@ -37,7 +36,6 @@ class Probes:
         self._count = count
         self._load = load
         self._files: list[tuple[str, Pixels]] = []
-        self._pixel_range: tuple[float, float] | None = None
 
     @classmethod
     def from_arrays(cls, model: Module, inputs: Sequence[Samples], labels: Samples | None) -> "Probes":
@@ -46,12 +44,7 @@ class Probes:
             label = None if labels is None else int(labels[index].item())
             return Probe("", [array[index : index + 1] for array in inputs], picture, label)
 
-        probes = cls(model, len(inputs[0]), load, labels is not None)
-        if inputs[0].dtype != np.uint8 and model.image_format is None:
-            # Nothing says how these were scaled, so a file's 0 to 255 is stretched over their range.
-            some = inputs[0][:_RANGE_SAMPLES]
-            probes._pixel_range = float(some.min()), float(some.max())
-        return probes
+        return cls(model, len(inputs[0]), load, labels is not None)
 
     @classmethod
     def from_dataset(cls, model: Module, dataset: Dataset, labelled: bool) -> "Probes":
@@ -92,10 +85,7 @@ class Probes:
         return self._load(index) if index < self._count else self._prepare(*self._files[index - self._count])
 
     def _prepare(self, name: str, picture: Pixels) -> Probe:
-        batch: Samples = model_inputs(self._model, picture[None])
-        if self._pixel_range is not None:
-            batch = np.interp(batch, (0, 255), self._pixel_range)
-        return Probe(name, [batch], picture)
+        return Probe(name, [model_inputs(self._model, picture[None])], picture)
 
 
 def _as_picture(sample: Samples, channels_first: bool) -> Pixels:
