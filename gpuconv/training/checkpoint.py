@@ -39,6 +39,7 @@ class Checkpoint(NamedTuple):
     weights: dict[str, Array]
     moments: dict[str, Array]
     best_weights: dict[str, Array]
+    records_photos: bool
 
 
 def write(path: Path, run: Run, settings: Settings, curves: Curves) -> None:
@@ -71,7 +72,7 @@ def read(path: Path) -> Checkpoint:
     # They are not loaded until the run ends, which is too late to find them wrong.
     if best and _shapes(best) != _shapes(weights):
         raise Error("the weights of its best epoch are not its model's. Copy it again.")
-    return Checkpoint(position, weights, rest, best)
+    return Checkpoint(position, weights, rest, best, header.model.seen_photos is not None)
 
 
 def _shapes(arrays: dict[str, Array]) -> dict[str, Shape]:
@@ -106,6 +107,9 @@ def _is_in_range(value: JsonValue) -> bool:
 def resume(run: Run, checkpoint: Checkpoint, settings: Settings) -> None:
     """Put the run where the checkpoint was written. If they do not match, nothing changes."""
     position, counters = checkpoint.position, checkpoint.position.counters
+    if not checkpoint.records_photos and (seen := run.trainer.model.seen_photos) and seen.digests:
+        # Until models recorded their photos, validation also counted copies of the training pictures.
+        settings = settings | {"the validation data": position.settings.get("the validation data", "none")}
     if found := differences(position.settings, settings) or differences(
         position.schedule, schedule_samples(run, counters.steps)
     ):
