@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from gpuconv.arguments import blame
+from gpuconv.arguments import as_path, blame
 from gpuconv.errors import Error
 from gpuconv.lookalikes import check_contents, is_safetensors
 from gpuconv.nn import Module
@@ -20,7 +20,7 @@ def load(path: Name, weights: Name | None = None) -> Module:
 
     `weights` is the caffemodel for a prototxt. Without it, the file's fillers set the weights.
     """
-    file = Path(path).expanduser()
+    file = as_path(path)
     with blame(os.fspath(path)):
         is_caffe = is_caffe_name(file)
         if weights is not None and not is_caffe:
@@ -39,7 +39,7 @@ def load(path: Name, weights: Name | None = None) -> Module:
         if is_caffe:
             from gpuconv.files.caffe.reader import read as read_caffe
 
-            return read_caffe(file, None if weights is None else Path(weights).expanduser())
+            return read_caffe(file, None if weights is None else as_path(weights))
         if file.suffix.lower() == ".onnx":
             from gpuconv.files.onnx.reader import read as read_onnx
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gpuconv.arguments import blame
+from gpuconv.arguments import as_path, blame
 from gpuconv.errors import Error
 from gpuconv.text import warn
 from gpuconv.training import ranks
@@ -26,7 +26,7 @@ def watchers(
     progress: bool,
 ) -> list[Observer]:
     """Resume the run if asked to, and return the built-in observers. Only rank 0's arguments count."""
-    folder = None if out is None else Path(out).expanduser()
+    folder = None if out is None else as_path(out)
     folder, resume, tensorboard = ranks.broadcast((folder, resume, tensorboard))
     if folder is None and (resume or tensorboard):
         raise Error(f"{'resume' if resume else 'tensorboard'} needs the run's folder. Pass it as out=.")
