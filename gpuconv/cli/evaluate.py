@@ -95,6 +95,8 @@ def _scored_part(
         raise Error(f"every test photo of {dataset.name} is also a training photo, so none is left to score")
     if every_photo and name == "train":
         return split, files, 0
+    if every_photo:
+        note(f"{dataset.name} has test images of its own, so only those are scored.")
     if seen is None or files is None:
         if dataset.held_out:
             note(

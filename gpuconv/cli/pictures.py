@@ -109,8 +109,7 @@ class ClassifierOptions(PictureOptions):
         model = self._described(load_model(self.model, self.weights, self.shape))
         if self.weights is None and is_caffe_name(self.model) and not _needs_no_weights(model):
             raise Error(f"{self.model} holds no weights. Give its caffemodel with --weights.")
-        if model.input_shapes:
-            known_format(model, canvas_of(model).channels)
+        check_format(model)
         return model
 
     def _described(self, model: Module) -> Module:
@@ -129,6 +128,11 @@ class ClassifierOptions(PictureOptions):
 def _needs_no_weights(model: Module) -> bool:
     """A net of unknown size has no layers yet to tell by."""
     return bool(model.input_shapes) and not any(model.named_parameters())
+
+
+def check_format(model: Module) -> None:
+    if model.input_shapes:
+        known_format(model, canvas_of(model).channels)
 
 
 def check_colours(model: Module) -> None:

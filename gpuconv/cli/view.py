@@ -8,7 +8,7 @@ import typer
 from gpuconv.cli.groups import with_groups
 from gpuconv.cli.options import DATA_HELP, DeviceOption
 from gpuconv.cli.output import print_line
-from gpuconv.cli.pictures import ClassifierOptions, dataset_for
+from gpuconv.cli.pictures import ClassifierOptions, check_format, dataset_for
 from gpuconv.data import Dataset
 from gpuconv.data.class_matching import match_classes, output_names
 from gpuconv.errors import Error
@@ -51,6 +51,7 @@ def view(
     if images and data:
         raise Error("give images or --data, not both")
     network = classifier.load()
+    check_format(network)
     if images:
         probes = Probes.from_files(network, images)
     else:

@@ -83,7 +83,9 @@ def _from_lines(lines: Sequence[str]) -> list[str]:
 def _table(lines: Sequence[str]) -> Numbered:
     """The rows under a header that names a column of numbers and one of names, if there is one."""
     for delimiter in "\t;,|":
-        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter)]
+        # A line break inside quotes becomes a space.
+        reader = csv.reader((f"{line} " for line in lines), delimiter=delimiter, skipinitialspace=True)
+        rows = [[cell.strip() for cell in row] for row in reader]
         for place, header in enumerate(rows):
             words = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
             numbers, names = (

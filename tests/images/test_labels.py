@@ -16,6 +16,7 @@ SAME = {
     "rows.csv": '0,"cat, tabby"\n1,café\n2,7 up\n,\n',
     "header.csv": "My classes\n\nClassId;SignName\n0;cat, tabby\n2;7 up\n1;café",
     "pandas.csv": ',name,id,note\n0,café,1,x\n1,"cat, tabby",0,\n2,7 up,2,',
+    "wrapped.csv": 'id, name\n0, "cat,\ntabby"\n1, café\n2, 7 up',
     "printed.txt": "{0: 'cat, tabby',\n 1: 'café',\n 2: \"7 up\"}",
     "list.json": '["cat, tabby", "café", "7 up"]',
     "by number.json": '{"1": "café", "0": "cat, tabby", "2": "7 up"}',

@@ -11,7 +11,7 @@ from PIL import Image
 import gpuconv
 from gpuconv import Error, nn
 from gpuconv.data import Dataset, Split, load_dataset
-from gpuconv.images import ImageFormat, model_input
+from gpuconv.images import ImageFormat, model_input, with_preset
 from gpuconv.models.fine_tuning import fine_tune, fine_tuning_job
 from gpuconv.models.heads import set_frozen
 from gpuconv.models.rewiring import output_shape
@@ -127,7 +127,9 @@ def test_a_model_that_is_no_classifier_is_refused():
     ],
 )
 def test_imported_models_get_a_head(name):
-    job = fine_tuning_job(gpuconv.load(DATA / name), shades("a", "b", side=32))
+    model = gpuconv.load(DATA / name)
+    model.image_format = with_preset(model.image_format, "0-255")
+    job = fine_tuning_job(model, shades("a", "b", side=32))
     assert output_shape(job.model) == (2,)
     assert job.train.images.shape[1:] == tuple(job.model.input_shapes[0])
 
