@@ -12,6 +12,7 @@ from gpuconv.data import Dataset
 from gpuconv.data.class_matching import match_classes
 from gpuconv.errors import Error
 from gpuconv.images import fitted, image_files, model_inputs, read_image
+from gpuconv.images.class_names import check_class_names
 from gpuconv.images.reading import Pixels
 from gpuconv.nn import Module
 from gpuconv.nn.samples import Samples
@@ -39,6 +40,8 @@ class Probes:
 
     @classmethod
     def from_arrays(cls, model: Module, inputs: Sequence[Samples], labels: Samples | None) -> "Probes":
+        check_class_names(model)
+
         def load(index: int) -> Probe:
             picture = _as_picture(inputs[0][index], model.channels_first)
             label = None if labels is None else int(labels[index].item())
