@@ -39,7 +39,7 @@ LIBRARY = {
     "gpuconv.data": ("data.md", "*"),
     "gpuconv.images": (
         "inference.md#image-format",
-        "ImageFormat MeanImage.of Prediction model_input read_image",
+        "ImageFormat MeanImage.of Prediction model_input read_image with_preset",
     ),
     "gpuconv.models": ("recipes.md#networks", "*"),
     "gpuconv.models.fine_tuning": ("fine-tuning.md", "fine_tune"),
