@@ -9,7 +9,9 @@ import numpy as np
 
 import gpuconv
 from gpuconv import nn
+from gpuconv.files import native
 from gpuconv.images import ImageFormat, MeanImage
+from gpuconv.images.seen import SeenPhotos
 from gpuconv.nn import merging
 from gpuconv.nn.activations import Clip, Function
 from gpuconv.nn.constants import Constant, WithConstant
@@ -69,8 +71,9 @@ def _saved(seed):
     model.input_shapes, model.class_names = [(6, 6, 4)], ["a", "b"]
     if seed is SEEDS[0]:
         model.image_format = ImageFormat(mean=MeanImage.of(np.ones((1, 1, 3))))
+        model.seen_photos = SeenPhotos(bytes(range(16)))
     with tempfile.TemporaryDirectory() as folder:
-        model.save(path := Path(folder, "model.safetensors"))
+        native.write(model, path := Path(folder, "model.safetensors"))
         return path.read_bytes()
 
 
