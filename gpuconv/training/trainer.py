@@ -16,6 +16,7 @@ from gpuconv.data.provenance import record_scale, record_training
 from gpuconv.errors import Error
 from gpuconv.gpu import Device, DeviceChoice
 from gpuconv.graph import Array
+from gpuconv.images.class_names import check_class_names
 from gpuconv.nn import Module, Parameter, cross_entropy
 from gpuconv.nn.samples import Form, forms_of
 from gpuconv.optim import Optimizer
@@ -133,6 +134,8 @@ class Trainer:
             run = Run(
                 self, data, validation, batch_size, epochs, steps, shuffle, patience, keep_best, wrap_around
             )
+            if not resume:
+                check_class_names(self.model)
             record_training(self.model, run.batches.examples, data)
             own = watchers(run, out, resume, settings, view, record, tensorboard, progress)
             watching = [*observers, *own, *[AutoTuner()] * tune] if self.part.rank == 0 else []
@@ -148,6 +151,7 @@ class Trainer:
             self.program_for("step", batch).objective.check(examples)
             record_training(self.model, examples)
             if self.batches == 0:
+                check_class_names(self.model)
                 follow_rank_zero(self)
             metrics = self.advance(batch)
         # A pause in the viewer must not hold the device from other threads.

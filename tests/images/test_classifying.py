@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gpuconv import Error, nn
+from gpuconv import Error, Trainer, nn, optim
 from gpuconv.images import ImageFormat, MeanImage, model_input
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 8, 3), np.uint8)
@@ -151,6 +151,15 @@ def test_one_name_too_few_or_too_many_is_an_error(tmp_path, names):
 def test_names_that_have_no_order_are_refused(names):
     with pytest.raises(Error, match="class_names must list"):
         colour_namer().class_names = names
+
+
+def test_a_wrong_count_of_names_is_found_before_training_and_not_on_saving():
+    model = colour_namer(nn.Linear(3, 4))
+    trainer, batch = Trainer(model, optim.SGD(0.1)), (PIXELS[None], [0])
+    for train in lambda: trainer.fit(batch), lambda: trainer.step(*batch):
+        with pytest.raises(Error, match="3 names, but the model has 4"):
+            train()
+    assert trainer.steps == 0
 
 
 def test_one_output_that_is_no_sigmoid_is_not_taken_for_a_class():
