@@ -11,8 +11,8 @@ import glfw
 from rendercanvas.glfw import get_glfw_present_info
 
 from gpuconv.gpu import Device
+from gpuconv.gpu.interrupts import uninterrupted
 from gpuconv.text import printable
-from gpuconv.training.signals import uninterrupted
 
 from . import x11
 from .ui import keys

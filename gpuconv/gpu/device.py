@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gpuconv.errors import DeviceError, OutOfMemoryError
 from gpuconv.gpu.adapters import Adapter
+from gpuconv.gpu.interrupts import heed_interrupt, uninterrupted
 from gpuconv.gpu.pacing import Pacer
 from gpuconv.gpu.process import claim_driver
 from gpuconv.gpu.runtime import Dispatch, Runtime, Shader
@@ -56,7 +57,7 @@ class Device:
     def _in_use(self) -> Iterator[None]:
         """After one fault nothing more is submitted, because wgpu would abort the process."""
         claim_driver()
-        with self.lock:
+        with uninterrupted(), self.lock:
             if self._fault is None:
                 try:
                     yield
@@ -119,6 +120,7 @@ class Device:
 
         def unknown() -> Iterator[Shader]:
             for shader in shaders:
+                heed_interrupt()
                 wanted.append(shader)
                 if shader not in known and shader not in new:
                     new[shader] = None

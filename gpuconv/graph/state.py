@@ -5,6 +5,7 @@ import wgpu
 from numpy.typing import ArrayLike
 
 from gpuconv.gpu import Device
+from gpuconv.gpu.interrupts import uninterrupted
 from gpuconv.graph.layout import Array, Shape, byte_size, padded, unpadded
 
 
@@ -29,6 +30,7 @@ class State:
         """Whether the latest value came from a plan, and not from the host."""
         return self._host is None
 
+    @uninterrupted()
     def read(self) -> Array:
         """The latest value. It may be the State's own array: do not write to it."""
         if self._host is not None:
@@ -37,6 +39,7 @@ class State:
         with device.lock:
             return unpadded(device.read(self._buffers[device], byte_size(self.shape)), self.shape)
 
+    @uninterrupted()
     def write(self, value: ArrayLike) -> None:
         self._host = np.array(value, np.float32, order="C").reshape(self.shape)
         self._current = set()

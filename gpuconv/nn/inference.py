@@ -10,6 +10,7 @@ import numpy as np
 from gpuconv.compiler import Plan, Step
 from gpuconv.errors import Error, OutOfMemoryError
 from gpuconv.gpu import Device, DeviceChoice, open_device
+from gpuconv.gpu.interrupts import heed_interrupt, uninterrupted
 from gpuconv.graph import Array, Tensor, ceil_div
 from gpuconv.nn.recent import Recent
 from gpuconv.nn.samples import Form, Samples, forms_of
@@ -82,6 +83,7 @@ class _Program(NamedTuple):
             np.empty((count * n, *it.shape[1:]), np.float32) for it, n in zip(self.outputs, rows, strict=True)
         ]
         for start in range(0, count, batch):
+            heed_interrupt()
             samples, chunk = min(batch, count - start), [array[start : start + batch] for array in inputs]
             parts = self.plan.results(Step(samples), uploads(self.feeds, chunk), self.outputs)
             for result, part, n in zip(results, parts, rows, strict=True):
@@ -101,6 +103,7 @@ class Predictor:
         self.await_training: Callable[[], None] = lambda: None
         """Waits for the steps that a Trainer has queued, and raises if one of them diverged."""
 
+    @uninterrupted()
     def outputs(self, model: "Module", inputs: Sequence[Samples], choice: DeviceChoice, half: bool) -> Any:
         request = _Request(None, self._ready(choice, half), half)
         with self._lock:
@@ -113,6 +116,7 @@ class Predictor:
             return self.outputs(model, inputs, choice, half=False)
         return tuple(results) if program.returns_tuple else results[0]
 
+    @uninterrupted()
     def features(
         self, model: "Module", inputs: Sequence[Samples], layers: Iterable[str] | None, choice: DeviceChoice
     ) -> dict[str, Array]:

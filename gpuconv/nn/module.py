@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from gpuconv.arguments import as_path, blame
 from gpuconv.errors import DivergedError, Error
 from gpuconv.gpu import DeviceChoice, open_device
+from gpuconv.gpu.interrupts import uninterrupted
 from gpuconv.graph import Array, Shape
 from gpuconv.nn.inference import Predictor
 from gpuconv.nn.parameter import Parameter
@@ -132,6 +133,7 @@ class Module(metaclass=_NamesItsErrors):
         self._predictor.await_training()
         return {name: parameter.numpy() for name, parameter in self.named_parameters()}
 
+    @uninterrupted()
     def load_state_dict(self, weights: Mapping[str, ArrayLike]) -> None:
         """Replace all weights, or none of them if any name or shape is wrong."""
         if not hasattr(weights, "items"):

@@ -11,7 +11,7 @@ from imgui_bundle import imgui, implot
 from PIL import Image
 
 from gpuconv.gpu import Device
-from gpuconv.training.signals import uninterrupted
+from gpuconv.gpu.interrupts import uninterrupted
 
 from . import frame, theme
 from .geometry import Rect
