@@ -1,6 +1,9 @@
-"""A forked child inherits the driver's locks but not its threads, and would hang on first use."""
+"""A forked child inherits the driver's locks but not its threads. It would hang on use, and crash on exit."""
 
+import ctypes
 import os
+
+import wgpu
 
 from gpuconv.errors import Error
 
@@ -14,3 +17,19 @@ def claim_driver() -> None:
             "this process was forked after gpuconv had opened the GPU, so it cannot use it. "
             "Start workers with multiprocessing.get_context('spawn')."
         )
+
+
+def _disown_driver() -> None:
+    """Keep the child from shutting down what is its parent's."""
+    if not _users:
+        return
+    for kind in wgpu.GPUObjectBase, wgpu.GPUAdapter, wgpu.GPUCanvasContext:
+        kind.__del__ = lambda self: None
+    # Mesa's exit handler joins threads that the child lacks. The newest handler runs first, once Python has
+    # flushed and closed its own files, and this one leaves with the status that glibc passes it.
+    if hasattr(libc := ctypes.CDLL(None), "on_exit"):
+        libc.on_exit(libc._exit, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_driver)

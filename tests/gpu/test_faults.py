@@ -84,6 +84,21 @@ os.wait()
     assert "get_context('spawn')" in in_own_process(code)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize(
+    ("ending", "status"), [("sys.exit()", 0), ("del model; sys.exit(3)", 3), ("1 / 0", 1)]
+)
+def test_a_forked_child_exits_as_any_process_does(ending, status):
+    code = f"""
+import sys
+if os.fork() == 0:
+    print("child")
+    {ending}
+print(os.waitstatus_to_exitcode(os.wait()[1]), model.predict(x).shape)
+"""
+    assert in_own_process(code) == f"child\n{status} (1, 2)\n"
+
+
 @pytest.fixture
 def small(spare, monkeypatch):
     """A device with 3 MB."""
