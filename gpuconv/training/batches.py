@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence, Sized
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gpuconv.arguments import blame, whole
 from gpuconv.errors import Error
+from gpuconv.gpu.interrupts import heed_interrupt, uninterrupted
 from gpuconv.graph import ceil_div
 from gpuconv.nn.samples import Samples, check_finite
 from gpuconv.training.examples import Inputs, as_examples, fingerprint, is_lazy
@@ -21,6 +23,7 @@ Data = tuple[Inputs, ArrayLike] | Iterable[tuple[Inputs, ArrayLike]]
 Rows = range | NDArray[np.intp]
 
 _AHEAD = 2
+_HEEDING_SECONDS = 0.05
 
 
 class Part(NamedTuple):
@@ -40,6 +43,14 @@ class Batch(NamedTuple):
     """Of the whole batch."""
     capacity: int
     """The batch size of this rank's plan."""
+    digest: int = 0
+    """Of the whole batch, where ranks could hold different ones."""
+
+    @classmethod
+    def whole(cls, examples: Sequence[Samples], rows: Rows, capacity: int, part: Part) -> "Batch":
+        """Of examples that are one batch already, as the user made it on this rank."""
+        digest = sum(int(fingerprint(array)[:12], 16) for array in examples) if part.ranks > 1 else 0
+        return cls.of(examples, rows, capacity, part)._replace(digest=digest)
 
     @classmethod
     def of(cls, examples: Sequence[Samples], rows: Rows, capacity: int, part: Part) -> "Batch":
@@ -58,6 +69,31 @@ def _take(array: Samples, rows: Rows) -> Samples:
     return array[rows.start : rows.stop] if isinstance(rows, range) else array[rows]
 
 
+class _Fetcher:
+    """Ctrl-C inside a pool's own code can leave one of its locks held, so it is put off."""
+
+    def __init__(self, source: Iterator[Batch], lead: int) -> None:
+        self._fetch, self._lead = partial(next, source, None), lead
+        self._pool = ThreadPoolExecutor(1, "gpuconv-prefetch")
+        self._ahead: deque[Future[Batch | None]] = deque()
+
+    @uninterrupted()
+    def take(self) -> Batch | None:
+        heed_interrupt()
+        self._ahead.extend(self._pool.submit(self._fetch) for _ in range(self._lead - len(self._ahead)))
+        while not wait([self._ahead[0]], _HEEDING_SECONDS).done:
+            heed_interrupt()
+        if (batch := self._ahead.popleft().result()) is not None:
+            self._ahead.append(self._pool.submit(self._fetch))
+        return batch
+
+    @uninterrupted()
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        # The pool's thread and queue have finalisers too.
+        del self._pool, self._ahead
+
+
 class Batches(ABC):
     examples: Sequence[Samples]
     """All that are known before training: for an iterable, its first batch."""
@@ -65,20 +101,23 @@ class Batches(ABC):
     length: int | None
     """The batches in an epoch, if that is known."""
     is_stream: bool
+    is_single_use = False
 
     def epoch(
-        self, number: int, part: Part, seed: int | None = None, start: int = 0, most: int | None = None
+        self,
+        number: int,
+        part: Part,
+        seed: int | None = None,
+        start: int = 0,
+        most: int | None = None,
+        accumulate: int = 1,
     ) -> Generator[Batch, None, None]:
-        """At most `most` batches from number `start` on. A `seed` shuffles arrays."""
-        source = islice(self._batches(number, part, seed, start), most)
-        pool = ThreadPoolExecutor(1, "gpuconv-prefetch")
+        """At most `most` batches from number `start` on, a step's worth ahead. A `seed` shuffles arrays."""
+        fetcher = _Fetcher(islice(self._batches(number, part, seed, start), most), max(_AHEAD, accumulate))
         try:
-            ahead = deque(pool.submit(next, source, None) for _ in range(_AHEAD))
-            while (batch := ahead.popleft().result()) is not None:
-                ahead.append(pool.submit(next, source, None))
-                yield batch
+            yield from iter(fetcher.take, None)
         finally:
-            pool.shutdown(cancel_futures=True)
+            fetcher.close()
 
     @abstractmethod
     def _batches(self, number: int, part: Part, seed: int | None, start: int) -> Iterator[Batch]: ...
@@ -127,8 +166,9 @@ class _Stream(Batches):
             raise Error("it has no batches. A generator can be used only once.")
         self.examples = [array[np.arange(len(array))] for array in _examples_of(first[0], 0)]
         self.batch_size = len(self.examples[0])
+        self.is_single_use = isinstance(data, Iterator)
         # An iterator cannot start again, so the batch that was looked at is put back.
-        self._begun = chain(first, iterator) if isinstance(data, Iterator) else None
+        self._begun = chain(first, iterator) if self.is_single_use else None
 
     def _batches(self, number: int, part: Part, seed: int | None, start: int) -> Iterator[Batch]:
         if hasattr(self._data, "set_epoch"):
@@ -143,7 +183,7 @@ class _Stream(Batches):
         # Doubling keeps the plans few, and a batch's plan the same wherever a run resumes.
         capacity = self.batch_size << (ceil_div(count, self.batch_size) - 1).bit_length()
         # A copy, because the iterable may fill the same arrays again while this batch waits.
-        return Batch.of(examples, np.arange(count), capacity, part)
+        return Batch.whole(examples, np.arange(count), capacity, part)
 
     def identity(self) -> str:
         return f"{'an iterable of' if self.length is None else self.length} batches of {self._form()}"

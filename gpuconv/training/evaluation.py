@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from gpuconv.arguments import blame
 from gpuconv.compiler import Step
 from gpuconv.errors import Error
+from gpuconv.gpu.interrupts import uninterrupted
 from gpuconv.graph import ceil_div
 from gpuconv.nn.samples import forms_of
 from gpuconv.training import ranks
@@ -36,11 +37,14 @@ class Evaluation:
         self._trainer, self.batches, self._part = trainer, batches, part
         self.input_shapes = checked_objective(trainer, batches, part, training=False).input_shapes
 
+    @uninterrupted()
     def score(self, between_batches: Callable[[], None] = lambda: None) -> Score:
         self._trainer.log.flush()
-        results = self._run(between_batches)
-        if not results:
-            raise Error("there are no batches to evaluate. A generator can be used only once.")
+        with self._trainer.evaluating:
+            results = self._run(between_batches)
+            if not results:
+                raise Error("there are no batches to evaluate. A generator can be used only once.")
+            results[-1].wait()
         counted = [it for it in results if it.samples]
         if self._part.ranks == 1:
             return average(counted)
@@ -56,6 +60,8 @@ class Evaluation:
                 between_batches()
                 program = self._trainer.program_for("evaluate", batch)
                 if self.batches.is_stream:
+                    if self._part.ranks > 1:
+                        ranks.agree_on_batch(batch.digest)
                     check_streamed(program.objective, batch, index)
                     divisors = program.objective.divisors(batch.targets)
                 elif program is not last_program:

@@ -4,11 +4,13 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from itertools import islice
 from types import GeneratorType
 from typing import TYPE_CHECKING
 
 from gpuconv.arguments import blame, whole
 from gpuconv.errors import DivergedError, Error
+from gpuconv.gpu.interrupts import uninterrupted
 from gpuconv.graph import Array, ceil_div
 from gpuconv.training import ranks
 from gpuconv.training.batches import Batch, Data, batches_of
@@ -126,6 +128,8 @@ class Run:
             self.total_steps = self.length - (trainer.steps - self.first_step)
         follow_rank_zero(trainer)
         with ExitStack() as ending:
+            # Signals are let go last, once the observers have closed their files.
+            holding = ending.enter_context(ExitStack())
             # An observer may keep the run, and a cycle would keep the trainer's memory.
             ending.callback(setattr, self, "_observers", ())
             for observer in observers:
@@ -135,7 +139,7 @@ class Run:
                 # Compiling is not part of the epoch's speed, and Ctrl-C need not wait for it.
                 trainer.compile(trainer.program("step", self.objective.forms, self.objective.trace.batch))
             if self.holds_signals:
-                ending.enter_context(self.signals.held())
+                holding.enter_context(self.signals.held())
             self._train_epochs()
             if self.best_weights:
                 trainer.model.load_state_dict(self.best_weights)
@@ -144,6 +148,7 @@ class Run:
         ranks.gather("end the run")
         return self.epochs
 
+    @uninterrupted()
     def report(self) -> None:
         """Wait for the queued steps, and count them in."""
         if not self._unread:
@@ -202,28 +207,40 @@ class Run:
         most = None if left is None else left * trainer.accumulate
         stop = None if most is None else tally.batches + most
         self._read_at = self.clock()
-        with closing(self.batches.epoch(number, trainer.part, seed, tally.batches, most)) as batches:
-            for batch in batches:
-                if self.batches.is_stream:
-                    check_streamed(trainer.program_for("step", batch).objective, batch, tally.batches)
-                self._is_between_steps = False
-                self._unread.append(trainer.advance(batch))
-                self._untried = batch
-                tally.batches += 1
-                self.samples_done += len(batch.targets)
-                if not trainer.pending:
-                    self._stepped()
-        if trainer.pending:
-            trainer.finish_step()
-            self._stepped()
+        fetched = self.batches.epoch(number, trainer.part, seed, tally.batches, most, trainer.accumulate)
+        with closing(fetched):
+            # A step begins only once all its batches are at hand, so a bad one stops the run between steps.
+            while batches := list(islice(fetched, trainer.accumulate)):
+                for index, batch in enumerate(batches, tally.batches):
+                    self._prepare(batch, index)
+                self._take_step(batches)
+                self._stepped()
         if not tally.batches:
             raise Error(f"data has no batches for epoch {number}. A generator can be used only once.")
         self.report()
         return tally.batches != stop or tally.batches == self.batches.length
 
-    def _stepped(self) -> None:
+    def _prepare(self, batch: Batch, index: int) -> None:
+        if self.batches.is_stream:
+            program = self.trainer.program_for("step", batch)
+            check_streamed(program.objective, batch, index)
+            self.trainer.compile(program)
+        ranks.agree_on_batch(batch.digest)
+
+    @uninterrupted()
+    def _take_step(self, batches: Sequence[Batch]) -> None:
+        self._is_between_steps = False
+        for batch in batches:
+            self._unread.append(self.trainer.advance(batch))
+            self._untried = batch
+            self.tally.batches += 1
+            self.samples_done += len(batch.targets)
+        self.trainer.finish_step()
         self.steps_done += 1
-        self._is_between_steps, metrics = True, self._unread[-1]
+        self._is_between_steps = True
+
+    def _stepped(self) -> None:
+        metrics = self._unread[-1]
         for observer in self._observers:
             observer.stepped(self, metrics)
         if self.clock() - self._read_at > _REPORT_SECONDS:

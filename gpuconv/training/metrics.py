@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gpuconv.errors import DivergedError
 from gpuconv.gpu import Device
+from gpuconv.gpu.interrupts import uninterrupted
 from gpuconv.graph import State
 from gpuconv.training.divergence import Attempt, explain
 
@@ -55,6 +56,7 @@ class Log:
     def allow_updates(self, allowed: bool) -> None:
         self.gate.write(_OPEN if allowed else _SHUT)
 
+    @uninterrupted()
     def flush(self) -> None:
         """Wait for all queued batches, and raise if one of them was not finite."""
         if not self._unread:

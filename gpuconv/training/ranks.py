@@ -126,6 +126,17 @@ def gather(purpose: str, *numbers: float) -> NDArray[np.float64]:
     return world.meet(purpose, numbers) if (world := _world()) else np.array([numbers], float)
 
 
+def agree_on_batch(digest: int) -> None:
+    """Each rank takes its own part of a batch, which adds up to the whole only if all hold the same one."""
+    digests = gather("take a batch", digest)[:, 0]
+    if (others := np.flatnonzero(digests != digests[0])).size:
+        raise Error(
+            f"rank {others[0]} was given another batch than rank 0, so some samples would never be seen. "
+            "Give every rank the same whole batches: seed their shuffling and augmentation alike, "
+            "and do not divide the data among them."
+        )
+
+
 def add_up(values: Array) -> None:
     """Replace the values with their sums over all ranks."""
     if world := _world():
@@ -148,13 +159,13 @@ def together() -> Iterator[None]:
 
 
 def own_device(choice: DeviceChoice = None, half: bool = False) -> Device:
-    """This rank's turn among the machine's GPUs, or among choices listed as in "0,2"."""
+    """This rank's turn among the machine's best GPUs, or among choices listed as in "0,2"."""
     if (world := _world()) is None or not isinstance(choice, str | None):
         return open_device(choice, half=half)
     listed = os.environ.get("GPUCONV_DEVICE", "") if choice is None else choice
     choices: Sequence[DeviceChoice] = listed.split(",")
     if not listed and (adapters := devices()):
-        # Each graphics API lists the same GPUs again.
+        # Each graphics API lists the same GPUs again, and a GPU of a lesser kind would set the pace of all.
         best = adapters[0]
-        choices = [it for it in adapters if (it.backend, it.is_software) == (best.backend, best.is_software)]
+        choices = [it for it in adapters if (it.backend, it.kind) == (best.backend, best.kind)]
     return open_device(choices[world.local_rank % len(choices)], half=half)

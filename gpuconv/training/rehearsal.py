@@ -4,12 +4,14 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from gpuconv.compiler import Step
+from gpuconv.gpu.interrupts import uninterrupted
 from gpuconv.training.batches import Batch
 
 if TYPE_CHECKING:
     from gpuconv.training.trainer import Trainer
 
 
+@uninterrupted()
 def rehearse(trainer: "Trainer", batch: Batch) -> None:
     """Raise if the batch diverges, in training or in evaluation."""
     trainer.model.check_weights()
@@ -19,7 +21,8 @@ def rehearse(trainer: "Trainer", batch: Batch) -> None:
     program = trainer.program_for("evaluate", batch)
     trainer.compile(program)
     divisors = program.objective.divisors(batch.targets)
-    program.queue(batch.examples, Step(len(batch.examples[0])), divisors, moment).wait()
+    with trainer.evaluating:
+        program.queue(batch.examples, Step(len(batch.examples[0])), divisors, moment).wait()
 
 
 def _step_without_a_mark(trainer: "Trainer", batch: Batch, moment: str) -> None:

@@ -20,25 +20,12 @@ class Signals:
                     if signal.getsignal(number) not in {signal.SIG_IGN, None}:
                         restoring.callback(signal.signal, number, signal.signal(number, self._receive))
             yield
+        # It came after the last step, while the files were being written.
+        if self.received:
+            raise KeyboardInterrupt
 
     def _receive(self, number: int, frame: FrameType | None) -> None:
         # A person who presses twice will not wait. Supervisors often send SIGTERM twice in one go.
         if self.received and number == signal.SIGINT:
             raise KeyboardInterrupt
         self.received = True
-
-
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Ctrl-C takes effect only afterwards, for short work that cannot be left half done."""
-    if threading.current_thread() is not threading.main_thread() or not signal.getsignal(signal.SIGINT):
-        yield
-        return
-    pressed: list[int] = []
-    before = signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
-        for number in pressed:
-            signal.raise_signal(number)

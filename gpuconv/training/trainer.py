@@ -1,6 +1,7 @@
 """The Trainer: compiles a model, a loss and an optimiser into plans, and runs them."""
 
 import os
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -15,6 +16,7 @@ from gpuconv.compiler.algorithms import Algorithm
 from gpuconv.data.provenance import record_scale, record_training
 from gpuconv.errors import Error
 from gpuconv.gpu import Device, DeviceChoice
+from gpuconv.gpu.interrupts import uninterrupted
 from gpuconv.graph import Array
 from gpuconv.images.class_names import check_class_names
 from gpuconv.nn import Module, Parameter, cross_entropy
@@ -86,6 +88,8 @@ class Trainer:
         self.log = Log(self.device, self._rewind)
         self.folders: set[Path] = set()
         """The run folders that this trainer has written, and so may write again."""
+        self.evaluating = threading.RLock()
+        """Held for a whole evaluation, whose batches share their program's log."""
         self.pending: list[int] = []
         """The size of each batch whose gradients await an update."""
         self._update: DeferredUpdate | None = None
@@ -143,22 +147,27 @@ class Trainer:
 
     def step(self, x: Inputs, y: ArrayLike) -> Metrics:
         """Queue one update on this batch, or a part of one. Nothing is read back until the metrics are."""
-        with ranks.together(), self.device.lock:
-            examples = as_examples(x, y)
-            batch = Batch.of(
-                examples, range(len(examples[0])), self._programs.capacity_for(examples), self.part
-            )
-            self.program_for("step", batch).objective.check(examples)
-            record_training(self.model, examples)
-            if self.batches == 0:
-                check_class_names(self.model)
-                follow_rank_zero(self)
-            metrics = self.advance(batch)
+        with ranks.together():
+            metrics = self._learn_from(x, y)
         # A pause in the viewer must not hold the device from other threads.
         with ranks.together():
             if self._watcher is not None:
                 self._watcher.saw(metrics)
         return metrics
+
+    @uninterrupted()
+    def _learn_from(self, x: Inputs, y: ArrayLike) -> Metrics:
+        with self.device.lock:
+            examples = as_examples(x, y)
+            capacity = self._programs.capacity_for(examples)
+            batch = Batch.whole(examples, range(len(examples[0])), capacity, self.part)
+            self.program_for("step", batch).objective.check(examples)
+            ranks.agree_on_batch(batch.digest)
+            record_training(self.model, examples)
+            if self.batches == 0:
+                check_class_names(self.model)
+                follow_rank_zero(self)
+            return self.advance(batch)
 
     def view(
         self,
@@ -202,6 +211,7 @@ class Trainer:
             f"learning rate changed from {before:.4g} to {self.rate(self.steps):.4g} after step {self.steps}"
         )
 
+    @uninterrupted()
     def gradients(self, x: Inputs, y: ArrayLike) -> dict[str, Array]:
         """This batch's gradients before any clipping, by `state_dict` name. No state changes."""
         examples = [array[:] for array in as_examples(x, y)]
@@ -215,6 +225,7 @@ class Trainer:
             name: found[it] if it in found else np.zeros(it.public_shape, np.float32) for name, it in trained
         }
 
+    @uninterrupted()
     def evaluate(self, x: Inputs | Data, y: ArrayLike | None = None, batch_size: int = 128) -> Score:
         """The mean loss and accuracy in evaluation mode. Without `y`, `x` is data as for `fit`."""
         return Evaluation(self, batches_of(x if y is None else (x, y), batch_size), Part()).score()
@@ -230,6 +241,7 @@ class Trainer:
         with self.device.lock:
             return self._programs.get(self, purpose, forms, batch)
 
+    @uninterrupted()
     def compile(self, program: Program) -> None:
         """Build its plans if that has not been done. An error for lack of memory names a batch that fits."""
         with self.device.lock:
@@ -270,6 +282,7 @@ class Trainer:
             self.finish_step()
         return metrics
 
+    @uninterrupted()
     def finish_step(self) -> None:
         """Update the weights with the batches so far, even if they are fewer than `accumulate`."""
         if not self.pending:

@@ -74,7 +74,14 @@ def ranks_at_work(out):
     except KeyboardInterrupt:
         fit(trainer(seed=5), out / "stopped", Batches(), resume=True)
         (out / f"resumed-{ranks.rank()}").touch()
+    # The labels agree, so only the images can tell.
+    shuffled = [
+        (X[rows], Y[:8]) for rows in np.random.default_rng(ranks.rank()).permutation(40).reshape(5, 8)
+    ]
     for name, attempt in {
+        "shuffled": lambda: fit(trainer(), None, shuffled),
+        "shuffled-validation": lambda: fit(trainer(), None, validation=shuffled),
+        "shuffled-step": lambda: trainer().step(*shuffled[0]),
         "other-data": lambda: fit(trainer(), None, (X, np.roll(Y, ranks.rank()))),
         "bad-batch": lambda: fit(trainer(), out / "failed", Batches(lambda: 1 / 0)),
     }.items():

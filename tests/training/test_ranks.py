@@ -13,7 +13,7 @@ import pytest
 
 import gpuconv
 from gpuconv.gpu import Adapter
-from gpuconv.training import ranks
+from gpuconv.training import checkpoint, ranks
 from tests.training import job
 
 MPIEXEC = shutil.which(
@@ -65,8 +65,15 @@ def test_ranks_with_other_data_are_refused(launched):
         assert "rank 1 differs from rank 0: the data is" in (launched[0] / f"other-data-{rank}").read_text()
 
 
-def test_a_failure_reaches_the_other_rank(launched):
+@pytest.mark.parametrize("use", ["shuffled", "shuffled-validation", "shuffled-step"])
+def test_ranks_that_shuffle_differently_are_refused(launched, use):
+    for rank in 0, 1:
+        assert "rank 1 was given another batch than rank 0" in (launched[0] / f"{use}-{rank}").read_text()
+
+
+def test_a_failure_reaches_the_other_rank_which_saves_the_last_whole_step(launched):
     assert "rank 1 failed: ZeroDivisionError" in (launched[0] / "bad-batch-0").read_text()
+    assert checkpoint.read(launched[0] / "failed" / "checkpoint.safetensors").position.counters.steps == 3
 
 
 def test_an_exit_ends_the_job(launched):
@@ -76,10 +83,16 @@ def test_an_exit_ends_the_job(launched):
 
 
 @pytest.mark.parametrize(
-    ("choice", "expected"), [(None, ["A", "B", "A"]), ("B", ["B"] * 3), ("1,0", ["1", "0", "1"])]
+    ("second", "choice", "expected"),
+    [
+        ("discrete", None, ["A", "B", "A"]),
+        ("integrated", None, ["A"] * 3),
+        ("integrated", "B", ["B"] * 3),
+        ("integrated", "1,0", ["1", "0", "1"]),
+    ],
 )
-def test_ranks_take_turns_among_the_gpus(choice, expected, monkeypatch):
-    listed = ("A", "Vulkan", "discrete"), ("A again", "D3D12", "discrete"), ("B", "Vulkan", "integrated")
+def test_ranks_take_turns_among_the_best_gpus(second, choice, expected, monkeypatch):
+    listed = ("A", "Vulkan", "discrete"), ("A again", "D3D12", "discrete"), ("B", "Vulkan", second)
     adapters = [Adapter(0, *it, "", None) for it in (*listed, ("llvmpipe", "Vulkan", "software"))]
     monkeypatch.delenv("GPUCONV_DEVICE", raising=False)
     monkeypatch.setattr(ranks, "devices", lambda: adapters)

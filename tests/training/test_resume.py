@@ -129,6 +129,36 @@ def test_an_error_between_steps_leaves_a_checkpoint(tmp_path):
     assert saved_step(tmp_path) == 4
 
 
+@pytest.mark.parametrize("fault", ["unreadable", "wrong label"])
+def test_a_bad_batch_inside_a_step_leaves_a_checkpoint_of_the_last_whole_one(fault, tmp_path):
+    class Batches:
+        def __init__(self, bad=None):
+            self.bad = bad
+
+        def __iter__(self):
+            for number, start in enumerate(range(0, 40, 4)):
+                if number == self.bad and fault == "unreadable":
+                    raise OSError("unreadable")
+                yield X[start : start + 4], Y[start : start + 4] + 7 * (number == self.bad)
+
+    expected = fit(trainer(accumulate=4), tmp_path / "whole", Batches(), epochs=2)
+    with pytest.raises((OSError, gpuconv.Error), match=r"unreadable|batch 6: sample 0 has label"):
+        fit(trainer(accumulate=4), tmp_path / "pieces", Batches(bad=6), epochs=2)
+    assert saved_step(tmp_path / "pieces") == 1
+    history = fit(trainer(accumulate=4), tmp_path / "pieces", Batches(), epochs=2, resume=True)
+    assert figures(history) == figures(expected)
+    assert model_bytes(tmp_path / "pieces") == model_bytes(tmp_path / "whole")
+
+
+def test_ctrl_c_after_the_last_step_is_not_lost(tmp_path):
+    class Press(Observer):
+        def closed(self, run):
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(trainer(), tmp_path, observers=[Press()])
+
+
 def test_a_second_ctrl_c_does_not_wait(tmp_path):
     def press_twice():
         signal.raise_signal(signal.SIGINT)
