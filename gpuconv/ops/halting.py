@@ -1,17 +1,40 @@
 """Stopping a run on the device at the batch that diverges, long before the host hears of it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from gpuconv.gpu import Target
 from gpuconv.graph import Binding, Kernel, Node, Op, Shape, Tensor, ceil_div
 from gpuconv.ops.elements import for_each_element, row_input
 
+LARGEST_STATISTIC = 1e30
+"""It leaves room for the arithmetic that takes a batch's statistic into the running one."""
+MOST_STATISTICS = 6
+"""For each Alarm. A shader may have only eight bindings."""
+
 _STRETCH = 1024
 _MOST_WITNESSED = 64
 
 
+class Alarm(Op):
+    """(gate, *statistics): makes the Verdict that follows a failure if a statistic has overflowed."""
+
+    def shapes(self, *inputs: Tensor) -> Sequence[Shape]:
+        return []
+
+    def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
+        gate, *statistics = node.inputs
+        bindings = {"gate": Binding(gate, writes=True)}
+        bindings |= {f"statistic{number}": Binding(x) for number, x in enumerate(statistics)}
+        grid = 1, max(x.columns for x in statistics)
+        yield for_each_element("update/alarm.wgsl", target, grid, bindings, {"LIMIT": LARGEST_STATISTIC})
+
+
+@dataclass(frozen=True)
 class Verdict(Op):
     """(log, gate, loss, accuracy, witness): records a batch, and shuts the gate if it was not finite."""
+
+    witness_may_overflow: bool = False
 
     def shapes(self, *inputs: Tensor) -> Sequence[Shape]:
         return []
@@ -25,7 +48,14 @@ class Verdict(Op):
             "accuracy": Binding(accuracy),
             "witness": Binding(witness),
         }
-        constants = {"SLOTS": log.rows, "WITNESSED": min(witness.columns, _MOST_WITNESSED)}
+        # An odd stride does not keep to one column.
+        stride = witness.vectors // _MOST_WITNESSED | 1
+        constants = {
+            "SLOTS": log.rows,
+            "CHECKED": 0 if self.witness_may_overflow else min(witness.columns, _MOST_WITNESSED),
+            "WITNESSED": ceil_div(witness.vectors, stride),
+            "STRIDE": stride,
+        }
         yield for_each_element("update/verdict.wgsl", target, (1, 1), bindings, constants)
 
 

@@ -15,8 +15,9 @@ import numpy as np
 from gpuconv.compiler import Plan, Step
 from gpuconv.compiler.fusion import prune
 from gpuconv.errors import OutOfMemoryError
-from gpuconv.graph import Array, Node, Tensor
+from gpuconv.graph import Array, Tensor
 from gpuconv.nn.samples import Samples
+from gpuconv.ops.halting import LARGEST_STATISTIC
 from gpuconv.training.bundles import bundles
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ _LARGEST_HALF = 65504
 # No pixel format goes so high, so an input that does is more likely at fault than the learning rate.
 _SUSPECT_INPUT = 1e6
 
+_BAD_GRADIENTS = "the gradients stopped being finite"
+_BAD_STATISTICS = "is the first whose batch statistics are out of range"
 _USUAL_REMEDY = "Lower the learning rate, or scale the input with nn.Normalize."
 
 
@@ -43,21 +46,32 @@ class Attempt(NamedTuple):
 
 def explain(attempt: Attempt, loss: float) -> str:
     """The message for a batch that failed. Only what running it again shows is blamed."""
-    symptom = "the gradients stopped being finite" if math.isfinite(loss) else f"the loss became {loss}"
+    symptom = _BAD_GRADIENTS if math.isfinite(loss) else f"the loss became {loss}"
     cause, remedy = "", _USUAL_REMEDY
     if program := attempt.program():
         batch = {feed.packed: copy.read() for feed, copy in program.objective.impounded.items()}
         with suppress(OutOfMemoryError):
             cause = _cause(program, attempt.step, {**batch, **attempt.divisors}, math.isfinite(loss))
+        if cause.endswith(_BAD_STATISTICS) and math.isfinite(loss):
+            symptom = "batch norm overflowed"
         remedy = _suspect_input(program) or remedy
     return f"{symptom} {attempt.moment}{cause and ': '}{cause}. {remedy}"
 
 
 def _cause(program: "Program", step: Step, uploads: Mapping[Tensor, Samples], in_gradients: bool) -> str:
     objective = program.objective
-    forward = set(prune(objective.graph.nodes, [objective.loss], assign=False))
-    ends = [objective.loss, *(program.gradients.values() if in_gradients else ())]
-    for node, values in _outputs(program, prune(objective.graph.nodes, ends, assign=False), step, uploads):
+    forward = set(prune(objective.graph.nodes, [objective.loss, *objective.statistics], assign=False))
+    ends = [objective.loss, *objective.statistics, *(program.gradients.values() if in_gradients else ())]
+    makers = {
+        x: node
+        for node in prune(objective.graph.nodes, ends, assign=False)
+        for x in node.outputs
+        if x is node.output or x in objective.statistics
+    }
+    for tensor, values in read_tensors(program, list(makers), step, uploads):
+        node = makers[tensor]
+        if tensor in objective.statistics and not (np.abs(values) < LARGEST_STATISTIC).all():
+            return f"layer '{node.layer}' {_BAD_STATISTICS}"
         if not np.isfinite(values).all():
             if node not in forward:
                 return f"layer '{node.layer}' is the first, going backward, to give NaN or infinity"
@@ -73,14 +87,14 @@ def _cause(program: "Program", step: Step, uploads: Mapping[Tensor, Samples], in
     return ""
 
 
-def _outputs(
-    program: "Program", nodes: Sequence[Node], step: Step, uploads: Mapping[Tensor, Samples]
-) -> Iterator[tuple[Node, Array]]:
+def read_tensors(
+    program: "Program", tensors: Sequence[Tensor], step: Step, uploads: Mapping[Tensor, Samples]
+) -> Iterator[tuple[Tensor, Array]]:
     """A few at a time, because the device may have little room beside the step's own plan."""
-    for bundle in bundles(nodes, lambda node: node.output.nbytes, _WATCHED_BYTES):
-        plan = Plan(program.objective.graph, [node.output for node in bundle], program.device)
+    for bundle in bundles(tensors, lambda x: x.nbytes, _WATCHED_BYTES):
+        plan = Plan(program.objective.graph, bundle, program.device)
         plan.run(step, uploads)
-        yield from ((node, plan.read(node.output)) for node in bundle)
+        yield from ((x, plan.read(x)) for x in bundle)
         del plan
 
 

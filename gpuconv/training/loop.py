@@ -12,16 +12,19 @@ from gpuconv.arguments import blame, whole
 from gpuconv.errors import DivergedError, Error
 from gpuconv.gpu.interrupts import uninterrupted
 from gpuconv.graph import Array, ceil_div
+from gpuconv.nn.samples import Samples
 from gpuconv.training import ranks
 from gpuconv.training.batches import Batch, Data, batches_of
 from gpuconv.training.best import epochs_since_best
 from gpuconv.training.evaluation import Evaluation, check_streamed, checked_objective
 from gpuconv.training.examples import centred
+from gpuconv.training.health import check_health
 from gpuconv.training.metrics import Metrics, average
 from gpuconv.training.observer import Epoch, Observer
 from gpuconv.training.rehearsal import rehearse
 from gpuconv.training.signals import Signals
 from gpuconv.training.snapshot import follow_rank_zero
+from gpuconv.training.vitals import Accuracies
 
 if TYPE_CHECKING:
     from gpuconv.training.trainer import Trainer
@@ -94,12 +97,16 @@ class Run:
         self.steps_done = 0
         self.samples_done = 0
         self.paused_seconds = 0.0
+        self.accuracies = Accuracies()
         self.signals = Signals()
         self.holds_signals = False
         self.is_complete = False
         self._observers: Sequence[Observer] = ()
-        self._unread: list[Metrics] = []
-        self._untried: Batch | None = None
+        self._unread: list[tuple[Metrics, Samples | None]] = []
+        """With a classifier's labels."""
+        self._probe: Batch | None = None
+        """The latest of the largest batches, on which the weights are tried."""
+        self._is_tried = True
         self._read_at = 0.0
         self._is_between_steps = False
 
@@ -118,6 +125,10 @@ class Run:
     def has_lost_patience(self) -> bool:
         return self.patience is not None and epochs_since_best(self.epochs) >= self.patience
 
+    def count_on(self, epoch: Epoch) -> None:
+        """Take an earlier epoch on this data for what the network can do, so that a collapse shows."""
+        self.accuracies.reach(epoch.accuracy, self.batch_size * (self.batches.length or 1))
+
     def clock(self) -> float:
         """Seconds, on a clock that stands still while an observer holds the run paused."""
         return time.perf_counter() - self.paused_seconds
@@ -127,6 +138,8 @@ class Run:
         if self.length is not None:
             self.total_steps = self.length - (trainer.steps - self.first_step)
         follow_rank_zero(trainer)
+        for epoch in self.epochs:
+            self.count_on(epoch)
         with ExitStack() as ending:
             # Signals are let go last, once the observers have closed their files.
             holding = ending.enter_context(ExitStack())
@@ -140,9 +153,13 @@ class Run:
                 trainer.compile(trainer.program("step", self.objective.forms, self.objective.trace.batch))
             if self.holds_signals:
                 holding.enter_context(self.signals.held())
-            self._train_epochs()
-            if self.best_weights:
-                trainer.model.load_state_dict(self.best_weights)
+            try:
+                self._train_epochs()
+                self.try_weights(evaluates=False)
+            except DivergedError:
+                self._take_best_weights()
+                raise
+            self._take_best_weights()
             self.is_complete = True
         # Success is reported only once rank 0 has written its files.
         ranks.gather("end the run")
@@ -153,23 +170,32 @@ class Run:
         """Wait for the queued steps, and count them in."""
         if not self._unread:
             return
-        score, tally, now = average(self._unread), self.tally, self.clock()
+        score, tally, now = average([metrics for metrics, _ in self._unread]), self.tally, self.clock()
+        is_shuffled, fall = self.shuffle and not self.batches.is_stream, None
         # One batch at a time, so that the sums do not depend on when the reports fall.
-        for metrics in self._unread:
+        for metrics, labels in self._unread:
             loss, accuracy = metrics.wait()
             tally.samples += metrics.samples
             tally.loss += metrics.samples * loss
             tally.accuracy += metrics.samples * accuracy
+            if labels is not None:
+                fall = self.accuracies.note(accuracy, labels, is_shuffled)
         tally.seconds += now - self._read_at
         self._unread, self._read_at = [], now
         for observer in self._observers:
             observer.reported(self, score)
+        if self._probe is not None:
+            check_health(self.trainer, self._probe, fall=fall)
 
-    def try_weights(self) -> None:
+    def try_weights(self, evaluates: bool = True) -> None:
         """Raise if the weights, as the last step left them, are not fit to replace a checkpoint."""
-        if self._untried is not None:
-            rehearse(self.trainer, self._untried)
-            self._untried = None
+        if self._probe is not None and not self._is_tried:
+            rehearse(self.trainer, self._probe, self.accuracies, evaluates)
+            self._is_tried = True
+
+    def _take_best_weights(self) -> None:
+        if self.best_weights:
+            self.trainer.model.load_state_dict(self.best_weights)
 
     def _train_epochs(self) -> None:
         try:
@@ -229,10 +255,12 @@ class Run:
 
     @uninterrupted()
     def _take_step(self, batches: Sequence[Batch]) -> None:
-        self._is_between_steps = False
+        self._is_between_steps = self._is_tried = False
         for batch in batches:
-            self._unread.append(self.trainer.advance(batch))
-            self._untried = batch
+            metrics = self.trainer.advance(batch)
+            self._unread.append((metrics, batch.targets if metrics.has_accuracy else None))
+            if self._probe is None or len(batch.targets) >= len(self._probe.targets):
+                self._probe = batch
             self.tally.batches += 1
             self.samples_done += len(batch.targets)
         self.trainer.finish_step()
@@ -240,7 +268,7 @@ class Run:
         self._is_between_steps = True
 
     def _stepped(self) -> None:
-        metrics = self._unread[-1]
+        metrics, _ = self._unread[-1]
         for observer in self._observers:
             observer.stepped(self, metrics)
         if self.clock() - self._read_at > _REPORT_SECONDS:
@@ -277,6 +305,8 @@ class Run:
         )
         self._is_between_steps = False
         trainer.history.append(epoch)
+        if is_whole:
+            self.accuracies.reach(epoch.accuracy, tally.samples)
         if self.keep_best and epochs_since_best(self.epochs) == 0:
             self.best_weights = trainer.model.state_dict()
         # An epoch that was cut short stays open in the checkpoint, for a longer run to go on with.

@@ -13,9 +13,10 @@ from gpuconv.gpu import Device
 from gpuconv.gpu.interrupts import uninterrupted
 from gpuconv.graph import State
 from gpuconv.training.divergence import Attempt, explain
+from gpuconv.training.vitals import Vitals
 
 _SLOTS = 1024
-_OPEN, _SHUT = (1, 0, 0), (-1, 0, 0)
+_OPEN, _SHUT = (1, 0, 0, 0), (-1, 0, 0, 0)
 
 
 class Score(NamedTuple):
@@ -36,9 +37,10 @@ class Log:
 
     def __init__(self, device: Device, rewind: Callable[[int], None] | None = None) -> None:
         """The method `rewind` is told how many updates took effect before a divergence."""
-        self.state = State(np.zeros((_SLOTS, 3)))
+        self.state = State(np.zeros((_SLOTS, 4)))
         self.gate = State(_OPEN)
         """A batch that fails shuts it, and no weight is updated until that has been reported."""
+        self.vitals = Vitals()
         self._lock = device.lock
         self._rewind = rewind and weakref.WeakMethod(rewind)
         self._unread: list[_Row] = []
@@ -64,10 +66,12 @@ class Log:
         with self._lock:
             table, failed = self.state.read().tolist(), list[_Row]()
             for row in self._unread:
-                *row.values, has_failed = table[row.attempt.step.number % _SLOTS]
+                *row.values, has_failed, is_flat = table[row.attempt.step.number % _SLOTS]
                 if has_failed:
                     failed.append(row)
                     row.fault = "training has diverged"
+                else:
+                    self.vitals.note(row.values[0], bool(is_flat), row.attempt.step.samples)
             self._unread = []
             if not failed:
                 return

@@ -14,7 +14,7 @@ from gpuconv.nn import Module, Parameter, Traced
 from gpuconv.nn.samples import Form, Samples, check_finite, check_labels
 from gpuconv.nn.tracing import Trace, tensor_of
 from gpuconv.ops.feed import Feed
-from gpuconv.ops.halting import Impound, Verdict
+from gpuconv.ops.halting import MOST_STATISTICS, Alarm, Impound, Verdict
 from gpuconv.ops.loss import batch_mean, weight_divisors
 from gpuconv.ops.update import Assign
 from gpuconv.training.examples import is_lazy
@@ -77,6 +77,9 @@ class Objective:
             tensor_of(value) if tensor_of(value).shape == (1,) else batch_mean(self.graph, tensor_of(value))
         )
         self._class_weights = weight_divisors(self.graph)
+        assignments = [(node, node.op) for node in self.graph.nodes if isinstance(node.op, Assign)]
+        self.statistics = [x for node, op in assignments for x in node.inputs[len(op.states) :]]
+        """The batch's own, on their way into the running statistics."""
         self.impounded: dict[Feed, State] = {}
         """Where each input, and the target, is copied if the batch is the first to diverge."""
 
@@ -98,12 +101,15 @@ class Objective:
             for divisor, weights in self._class_weights.items()
         }
 
-    def record_in(self, log: State, gate: State, witness: Tensor | None) -> None:
-        """The batch has diverged if its loss is not finite, or the first row of `witness`."""
+    def record_in(self, log: State, gate: State, witness: Tensor | None, may_overflow: bool) -> None:
+        """The batch has diverged if its loss is not finite, or a statistic, or the first row of `witness`."""
         graph, classification = self.graph, self.trace.classification
         graph.layer = "loss"
         accuracy = batch_mean(graph, classification.hits) if classification else self.loss
-        graph.add(Verdict(), graph.state(log), graph.state(gate), self.loss, accuracy, witness or self.loss)
+        for start in range(0, len(self.statistics), MOST_STATISTICS):
+            graph.add(Alarm(), graph.state(gate), *self.statistics[start : start + MOST_STATISTICS])
+        verdict = Verdict(may_overflow)
+        graph.add(verdict, graph.state(log), graph.state(gate), self.loss, accuracy, witness or self.loss)
         self._hold_back_statistics(graph.state(gate))
         graph.layer = "input"
         for feed in self.trace.feeds:

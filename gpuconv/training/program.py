@@ -41,7 +41,8 @@ class Program:
         self.gradients = self.objective.gradients(scale.scale if scale else None) if training else {}
         self._outputs = list(self.gradients.values()) if purpose == "gradients" else []
         self._assigns = purpose != "gradients"
-        self.objective.record_in(self.log.state, self.log.gate, self._witness())
+        # Mixed precision's gradients overflow as a matter of course, and such a step is skipped.
+        self.objective.record_in(self.log.state, self.log.gate, self._witness(), self.is_mixed)
         self.deferred: DeferredUpdate | None = None
         """The update, unless it is part of `plan`."""
         if purpose == "step":
@@ -94,8 +95,6 @@ class Program:
         return compiling(algorithms=self._algorithms)
 
     def _witness(self) -> Tensor | None:
-        """The first layer's gradient, which nearly every NaN of the backward pass reaches."""
-        if self.is_mixed:
-            return None  # Its gradients overflow as a matter of course, and such a step is skipped.
+        """The first layer's gradient, which nearly every NaN reaches, and a dead layer stops."""
         gradients: dict[State, Tensor] = dict(self.gradients.items())
         return next((gradients[it] for it in self.trace.graph.states if it in gradients), None)

@@ -30,6 +30,7 @@ from gpuconv.training.batches import Batch, Data, Part, batches_of
 from gpuconv.training.evaluation import Evaluation
 from gpuconv.training.examples import Inputs, as_examples, centred
 from gpuconv.training.fitting import watchers
+from gpuconv.training.health import check_health
 from gpuconv.training.loop import Run
 from gpuconv.training.metrics import Log, Metrics, Score
 from gpuconv.training.objective import Loss
@@ -163,6 +164,7 @@ class Trainer:
             batch = Batch.whole(examples, range(len(examples[0])), capacity, self.part)
             self.program_for("step", batch).objective.check(examples)
             ranks.agree_on_batch(batch.digest)
+            check_health(self, batch)
             record_training(self.model, examples)
             if self.batches == 0:
                 check_class_names(self.model)

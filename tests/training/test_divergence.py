@@ -170,10 +170,11 @@ def test_weights_that_explode_only_in_evaluation_replace_no_file(tmp_path, caplo
     model = nn.Sequential(*blocks, nn.Linear(4, 3))
     for norm in blocks[1::2]:
         norm.weight.trainable = norm.bias.trainable = False
+    model[-1].freeze()
     it = Trainer(model, optim.SGD(lambda done: 1e14 if done == 7 else 0.1))
     fit(it, out=tmp_path)
     saved = files_in(tmp_path)
-    with pytest.raises(DivergedError, match="after step 8"):
+    with pytest.raises(DivergedError, match="after step 8: layer"):
         fit(it, out=tmp_path)
     assert files_in(tmp_path) == saved
     assert "checkpoint.safetensors holds the last weights" in caplog.text
@@ -186,6 +187,20 @@ def test_a_batch_that_diverges_leaves_the_running_statistics():
     with pytest.raises(DivergedError):
         float(it.step(X[:8] * np.float32(1e30), Y[:8]).loss)
     np.testing.assert_equal(it.model.state_dict(), before)
+
+
+@pytest.mark.parametrize("size", [1e18, 1e30])
+def test_a_batch_statistic_that_overflows_is_a_divergence_although_the_loss_is_finite(size, device):
+    norms = [nn.BatchNorm2d(4) for _ in range(5)]
+    it = Trainer(nn.Sequential(*norms, nn.Linear(4, 3)), optim.SGD(0.1), device=device)
+    it.step(X[:8], Y[:8])
+    before, x = it.model.state_dict(), X[:8].copy()
+    # With a mean of zero, the variance overflows to infinity and not to NaN, as it does where a GPU fuses.
+    x[:, 3] = size * np.array([0, 1, -1, 0, 0, 0, 0, 0])
+    with pytest.raises(DivergedError, match="batch norm overflowed at step 2: layer '0' is the first whose"):
+        float(it.step(x, Y[:8]).loss)
+    np.testing.assert_equal(it.model.state_dict(), before)
+    assert float(it.step(X[:8], Y[:8]).loss) > 0
 
 
 def test_trying_the_weights_needs_no_further_rate_and_changes_no_statistics(tmp_path):

@@ -1,7 +1,9 @@
-// Writes the batch's loss, its accuracy and whether any batch has failed into its row of the log (SLOTS, 3).
-// A batch fails if its loss, or one of the first WITNESSED vectors of `witness`, is not finite.
-// `gate` (3,) holds the factor for the gradients, which a failure makes negative until the host steps in;
-// whether this batch is the first to fail; and whether any has. There is one element.
+// Writes a row of the log (SLOTS, 4): the batch's loss, its accuracy, whether any batch has failed, and
+// whether `witness`, a gradient, is zero in WITNESSED vectors spread over it.
+// A batch fails if its loss, or one of the first CHECKED vectors of `witness`, is not finite.
+// `gate` (4,) holds the factor for the gradients, which a failure makes negative until the host steps in;
+// whether this batch is the first to fail; whether any has; and the alarm of alarm.wgsl, a failure too.
+// There is one element.
 
 {% include "lib/elements.wgsl" %}
 
@@ -10,12 +12,16 @@ fn is_spoiled(x: vec4f) -> bool {
 }
 
 fn element(row: u32, column: u32) {
-    var failed = is_spoiled(loss_at(0).xxxx);
-    for (var index = 0u; index < rolled(WITNESSED); index++) {
+    let before = gate_at(0);
+    var failed = is_spoiled(loss_at(0).xxxx) || before.w > 0;
+    for (var index = 0u; index < rolled(CHECKED); index++) {
         failed = is_spoiled(witness_at(index)) || failed;
     }
-    let before = gate_at(0);
+    var is_flat = true;
+    for (var index = 0u; index < rolled(WITNESSED); index++) {
+        is_flat = all(witness_at(index * STRIDE) == vec4f()) && is_flat;
+    }
     let ever = max(before.z, f32(failed));
     store_gate(0, 0, vec4f(select(before.x, -1.0, failed), ever - before.z, ever, 0));
-    store_log(step_state.number % SLOTS, 0, vec4f(loss_at(0).x, accuracy_at(0).x, ever, 0));
+    store_log(step_state.number % SLOTS, 0, vec4f(loss_at(0).x, accuracy_at(0).x, ever, f32(is_flat)));
 }
