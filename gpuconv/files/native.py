@@ -71,6 +71,14 @@ def read(path: Path) -> Network:
     return network
 
 
+def is_native(path: Path) -> bool:
+    try:
+        with safetensors.safe_open(path, "np") as stored:
+            return _KEY in (stored.metadata() or {})
+    except (safetensors.SafetensorError, OSError):
+        return False
+
+
 def read_parts(path: Path) -> tuple[Header, dict[str, Array], dict[str, Array]]:
     """The header, the weights, and the arrays that a checkpoint adds."""
     metadata, weights = read_arrays(path)
