@@ -10,6 +10,10 @@ from typing import BinaryIO
 from gpuconv.errors import Error
 
 
+class FileInUseError(Error):
+    """Windows replaces no file that another program has open."""
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     # Through a link, it is the target that is replaced.
@@ -22,7 +26,12 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(target)
+            try:
+                partial.replace(target)
+            except PermissionError as error:
+                raise FileInUseError(
+                    f"cannot replace {path.name}: {error.strerror}. Close any program that has it open."
+                ) from error
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:

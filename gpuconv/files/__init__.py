@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gpuconv.arguments import as_path, blame
 from gpuconv.errors import Error
+from gpuconv.files.stand_ins import newest
 from gpuconv.lookalikes import check_contents, is_safetensors
 from gpuconv.nn import Module
 
@@ -25,12 +26,12 @@ def load(path: Name, weights: Name | None = None) -> Module:
         is_caffe = is_caffe_name(file)
         if weights is not None and not is_caffe:
             raise Error("only a Caffe prototxt takes separate weights. Leave them out, or name the prototxt.")
-        if is_hub_name(path) or _holds(file, "config.json"):
+        if is_hub_name(path) or (_holds(file, "config.json") and not _is_run_folder(file)):
             from gpuconv.models import pretrained
 
             return pretrained.load(os.fspath(path) if is_hub_name(path) else file)
         if _holds(file, "model.safetensors"):
-            file /= "model.safetensors"
+            file = newest(file / "model.safetensors")
         start = check_contents(file, "a model file")
         if is_safetensors(start) or file.suffix.lower() == ".safetensors":
             from gpuconv.files import native
@@ -64,6 +65,13 @@ def is_hub_name(name: Name) -> bool:
 
 def _holds(folder: Path, name: str) -> bool:
     return os.access(folder / name, os.F_OK)
+
+
+def _is_run_folder(folder: Path) -> bool:
+    """timm's folders have files of the same names, so it is the model that tells."""
+    from gpuconv.files import native
+
+    return native.is_native(folder / "model.safetensors")
 
 
 def save(model: Module, path: Name) -> None:

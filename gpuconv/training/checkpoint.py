@@ -11,12 +11,14 @@ from gpuconv.arguments import LARGEST_FLOAT
 from gpuconv.errors import Error
 from gpuconv.files import native
 from gpuconv.files.description import Record
-from gpuconv.graph import Array, Shape
+from gpuconv.graph import Array
 from gpuconv.lookalikes import check_contents
 from gpuconv.training.curves import Curves
 from gpuconv.training.loop import Run, Tally
+from gpuconv.training.observer import Epoch
 from gpuconv.training.settings import Settings, differences, schedule_samples
 from gpuconv.training.snapshot import Counters, moments_of, restore
+from gpuconv.training.visits import shapes_of
 
 _BEST = "best/"
 _MOST_COUNT = 1 << 53
@@ -32,6 +34,7 @@ class Position(Record):
     first_epoch: int
     tally: Tally
     curves: Curves
+    earlier_best: Epoch | None = None
 
 
 class Checkpoint(NamedTuple):
@@ -52,6 +55,7 @@ def write(path: Path, run: Run, settings: Settings, curves: Curves) -> None:
         first_epoch=run.first_epoch,
         tally=run.tally,
         curves=curves,
+        earlier_best=run.earlier_best,
     )
     arrays = moments_of(trainer) | {_BEST + name: array for name, array in run.best_weights.items()}
     native.write(trainer.model, path, position.model_dump(mode="json"), arrays)
@@ -70,13 +74,9 @@ def read(path: Path) -> Checkpoint:
         raise Error(f"its record of the run is damaged: no run has such {fault}. Copy it again.")
     best = {name.removeprefix(_BEST): rest.pop(name) for name in list(rest) if name.startswith(_BEST)}
     # They are not loaded until the run ends, which is too late to find them wrong.
-    if best and _shapes(best) != _shapes(weights):
+    if best and shapes_of(best) != shapes_of(weights):
         raise Error("the weights of its best epoch are not its model's. Copy it again.")
     return Checkpoint(position, weights, rest, best, header.model.seen_photos is not None)
-
-
-def _shapes(arrays: dict[str, Array]) -> dict[str, Shape]:
-    return {name: array.shape for name, array in arrays.items()}
 
 
 def _contradictions(position: Position) -> Iterator[str]:
@@ -125,3 +125,4 @@ def resume(run: Run, checkpoint: Checkpoint, settings: Settings) -> None:
     restore(run.trainer, counters, checkpoint.weights, checkpoint.moments)
     run.first_step, run.first_epoch = position.first_step, position.first_epoch
     run.tally, run.best_weights = position.tally, checkpoint.best_weights
+    run.earlier_best = position.earlier_best

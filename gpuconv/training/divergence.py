@@ -15,7 +15,7 @@ import numpy as np
 from gpuconv.compiler import Plan, Step
 from gpuconv.compiler.fusion import prune
 from gpuconv.errors import OutOfMemoryError
-from gpuconv.graph import Array, Tensor
+from gpuconv.graph import Array, Node, Tensor
 from gpuconv.nn.samples import Samples
 from gpuconv.ops.halting import LARGEST_STATISTIC
 from gpuconv.training.bundles import bundles
@@ -73,18 +73,22 @@ def _cause(program: "Program", step: Step, uploads: Mapping[Tensor, Samples], in
         if tensor in objective.statistics and not (np.abs(values) < LARGEST_STATISTIC).all():
             return f"layer '{node.layer}' {_BAD_STATISTICS}"
         if not np.isfinite(values).all():
-            if node not in forward:
-                return f"layer '{node.layer}' is the first, going backward, to give NaN or infinity"
-            if any(x.state and not np.isfinite(x.state.read()).all() for x in node.inputs):
-                return f"the weights of layer '{node.layer}' already held NaN or infinity"
-            if node.layer == "loss":
-                return "the model's output is finite, but the loss of it is not"
-            return f"layer '{node.layer}' is the first to give NaN or infinity"
+            return _fault_of(node, node in forward)
         if program.is_mixed and values.ndim == 4 and np.abs(values).max() > _LARGEST_HALF:
             return (
                 f"layer '{node.layer}' is the first to pass {_LARGEST_HALF:,}, the limit of mixed precision"
             )
     return ""
+
+
+def _fault_of(node: Node, is_forward: bool) -> str:
+    if not is_forward:
+        return f"layer '{node.layer}' is the first, going backward, to give NaN or infinity"
+    if any(x.state and not np.isfinite(x.state.read()).all() for x in node.inputs):
+        return f"the weights of layer '{node.layer}' already held NaN or infinity"
+    if node.layer == "loss":
+        return "the model's output is finite, but the loss of it is not"
+    return f"layer '{node.layer}' is the first to give NaN or infinity"
 
 
 def read_tensors(

@@ -34,13 +34,13 @@ def check_streamed(objective: Objective, batch: Batch, index: int) -> None:
 
 class Evaluation:
     def __init__(self, trainer: "Trainer", batches: Batches, part: Part) -> None:
-        self._trainer, self.batches, self._part = trainer, batches, part
+        self.trainer, self.batches, self._part = trainer, batches, part
         self.input_shapes = checked_objective(trainer, batches, part, training=False).input_shapes
 
     @uninterrupted()
     def score(self, between_batches: Callable[[], None] = lambda: None) -> Score:
-        self._trainer.log.flush()
-        with self._trainer.evaluating:
+        self.trainer.log.flush()
+        with self.trainer.evaluating:
             results = self._run(between_batches)
             if not results:
                 raise Error("there are no batches to evaluate. A generator can be used only once.")
@@ -58,7 +58,7 @@ class Evaluation:
         with closing(self.batches.epoch(1, self._part)) as batches:
             for index, batch in enumerate(batches):
                 between_batches()
-                program = self._trainer.program_for("evaluate", batch)
+                program = self.trainer.program_for("evaluate", batch)
                 if self.batches.is_stream:
                     if self._part.ranks > 1:
                         ranks.agree_on_batch(batch.digest)
@@ -67,8 +67,8 @@ class Evaluation:
                 elif program is not last_program:
                     # Weighing by all labels makes the loss the same at any batch size.
                     divisors, last_program = program.objective.divisors(self.batches.examples[-1]), program
-                self._trainer.compile(program)
-                moment = f"in batch {index} of the evaluation after step {self._trainer.steps}"
+                self.trainer.compile(program)
+                moment = f"in batch {index} of the evaluation after step {self.trainer.steps}"
                 results.append(
                     program.queue(batch.examples, Step(len(batch.examples[0]), index), divisors, moment)
                 )

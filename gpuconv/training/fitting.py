@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ Name = str | os.PathLike[str]
 
 def watchers(
     run: Run,
+    claims: ExitStack,
     out: Name | None,
     resume: bool,
     settings: Mapping[str, Any] | None,
@@ -25,11 +27,18 @@ def watchers(
     tensorboard: bool,
     progress: bool,
 ) -> list[Observer]:
-    """Resume the run if asked to, and return the built-in observers. Only rank 0's arguments count."""
+    """Resume the run if asked to, and return the built-in observers. Only rank 0's arguments count.
+
+    The folder is locked until `claims` closes.
+    """
     folder = None if out is None else as_path(out)
     folder, resume, tensorboard = ranks.broadcast((folder, resume, tensorboard))
     if folder is None and (resume or tensorboard):
         raise Error(f"{'resume' if resume else 'tensorboard'} needs the run's folder. Pass it as out=.")
+    if folder and ranks.rank() == 0:
+        from gpuconv.training.locking import claimed
+
+        claims.enter_context(claimed(folder))
     keeping = _keepers(run, folder, resume, settings) if folder or ranks.count() > 1 else []
     if ranks.rank() != 0:
         return []
@@ -51,6 +60,7 @@ def watchers(
 
 
 def _keepers(run: Run, folder: Path | None, resume: bool, extra: Mapping[str, Any] | None) -> list[Observer]:
+    from gpuconv.files.stand_ins import newest
     from gpuconv.training import checkpoint
     from gpuconv.training.folder import CHECKPOINT, RunFolder
     from gpuconv.training.settings import differences, settings_of
@@ -64,14 +74,15 @@ def _keepers(run: Run, folder: Path | None, resume: bool, extra: Mapping[str, An
     if folder is None:
         return []
     run.holds_signals = True
-    path, is_first = folder / CHECKPOINT, ranks.rank() == 0
+    path, is_first = newest(folder / CHECKPOINT), ranks.rank() == 0
     with blame(str(path)):
         saved = checkpoint.read(path) if is_first and resume and os.path.lexists(path) else None
         if (saved := ranks.broadcast(saved)) is not None:
             checkpoint.resume(run, saved, settings)
-    if not is_first:
+    keeper = RunFolder(folder, run, settings, resume, saved) if is_first else None
+    run.earlier_best, run.best_weights = ranks.broadcast((run.earlier_best, run.best_weights))
+    if keeper is None:
         return []
-    keeper = RunFolder(folder, run.trainer, settings, resume, saved)
     if resume:
         news = (
             f"resuming after step {run.trainer.steps:,}" if saved else "no checkpoint yet, so the run starts"

@@ -15,7 +15,7 @@ from gpuconv.graph import Array, ceil_div
 from gpuconv.nn.samples import Samples
 from gpuconv.training import ranks
 from gpuconv.training.batches import Batch, Data, batches_of
-from gpuconv.training.best import epochs_since_best
+from gpuconv.training.best import best_of, epochs_since_best
 from gpuconv.training.evaluation import Evaluation, check_streamed, checked_objective
 from gpuconv.training.examples import centred
 from gpuconv.training.health import check_health
@@ -92,6 +92,8 @@ class Run:
         """The trainer's counts when the run began, which for a resumed run was in an earlier call."""
         self.tally = Tally()
         self.best_weights: dict[str, Array] = {}
+        self.earlier_best: Epoch | None = None
+        """Of an earlier call into the same folder. `best_weights` are its own until it is beaten."""
         self.total_steps: int | None = None
         """The steps that this call takes, if that is known."""
         self.steps_done = 0
@@ -113,6 +115,12 @@ class Run:
     @property
     def epochs(self) -> list[Epoch]:
         return self.trainer.history[self.first_epoch :]
+
+    @property
+    def kept_epoch(self) -> Epoch:
+        """The one whose weights the run would end with, once it has an epoch."""
+        earlier = [self.earlier_best] if self.earlier_best else []
+        return best_of([*earlier, *self.epochs]) if self.keep_best else self.epochs[-1]
 
     @property
     def length(self) -> int | None:
@@ -307,7 +315,7 @@ class Run:
         trainer.history.append(epoch)
         if is_whole:
             self.accuracies.reach(epoch.accuracy, tally.samples)
-        if self.keep_best and epochs_since_best(self.epochs) == 0:
+        if self.keep_best and self.kept_epoch is epoch:
             self.best_weights = trainer.model.state_dict()
         # An epoch that was cut short stays open in the checkpoint, for a longer run to go on with.
         if is_whole:

@@ -74,4 +74,4 @@ class ProgressBar(Observer):
                 f"stopped early: no epoch was better than epoch {best_of(run.epochs).epoch}"
             )
         if run.is_complete and run.keep_best:
-            self._bar.console.print(f"kept the weights of epoch {best_of(run.epochs).epoch}")
+            self._bar.console.print(f"kept the weights of epoch {run.kept_epoch.epoch}")

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -42,6 +43,7 @@ from gpuconv.training.snapshot import follow_rank_zero
 from gpuconv.training.updating import DeferredUpdate, Updater
 
 if TYPE_CHECKING:
+    from gpuconv.training.visits import Visit
     from gpuconv.viewer import Watcher
 
 
@@ -87,7 +89,7 @@ class Trainer:
         self.rate_changes: list[tuple[int, float]] = []
         """Each step at which `scale_rate` was called, and the factor in force from there on."""
         self.log = Log(self.device, self._rewind)
-        self.folders: set[Path] = set()
+        self.folders: dict[Path, Visit] = {}
         """The run folders that this trainer has written, and so may write again."""
         self.evaluating = threading.RLock()
         """Held for a whole evaluation, whose batches share their program's log."""
@@ -132,7 +134,7 @@ class Trainer:
         from the checkpoint in `out`, if there is one, whose `settings` must be the same. `wrap_around` fills
         an epoch's last step with its first samples.
         """
-        with ranks.together():
+        with ranks.together(), ExitStack() as claims:
             observers = list(observers)
             if not all(isinstance(it, Observer) for it in observers):
                 raise Error("observers must list instances of subclasses of gpuconv.training.Observer")
@@ -142,7 +144,7 @@ class Trainer:
             if not resume:
                 check_class_names(self.model)
             record_training(self.model, run.batches.examples, data)
-            own = watchers(run, out, resume, settings, view, record, tensorboard, progress)
+            own = watchers(run, claims, out, resume, settings, view, record, tensorboard, progress)
             watching = [*observers, *own, *[AutoTuner()] * tune] if self.part.rank == 0 else []
             return run.train(watching)
 

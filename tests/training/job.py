@@ -99,6 +99,14 @@ def killable(out):
     fit(trainer(), out, resume=True, epochs=20, keep_best=True)
 
 
+def abort(out):
+    """As wgpu does inside `submit` when the device has been lost, here in the second epoch."""
+    it = trainer()
+    submit = it.device.handle.queue.submit
+    it.device.handle.queue.submit = lambda work: os.abort() if it.steps == 8 else submit(work)
+    fit(it, out)
+
+
 if __name__ == "__main__":
     Curves.draw = lambda self, history, file: file.write(b"curves")
-    {"ranks": ranks_at_work, "killable": killable}[sys.argv[2]](Path(sys.argv[1]))
+    {"ranks": ranks_at_work, "killable": killable, "abort": abort}[sys.argv[2]](Path(sys.argv[1]))
