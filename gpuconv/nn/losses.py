@@ -11,13 +11,23 @@ from gpuconv.nn.tracing import Classification, Traced, tensor_of
 from gpuconv.ops import loss, pointwise
 
 
+class Probabilities(Traced):
+    """What a loss gets from a model whose file ends in a softmax."""
+
+    def __init__(self, output: Traced, scores: Tensor) -> None:
+        super().__init__(output.trace, output.tensor)
+        self.scores = Traced(output.trace, scores)
+        """What that softmax was given, as (N, classes)."""
+
+
 def cross_entropy(
     logits: Traced, labels: Traced, label_smoothing: float = 0.0, *, weight: ArrayLike | None = None
 ) -> Traced:
     """Softmax cross-entropy of (N, classes) against class numbers. `weight` has one for each class."""
     with blame("cross_entropy"):
         op = loss.cross_entropy(number("label_smoothing", label_smoothing, 0, 1))
-        return _class_loss(op, logits, labels, weight, normalised=True)
+        scores = logits.scores if isinstance(logits, Probabilities) else logits
+        return _class_loss(op, scores, labels, weight, normalised=True)
 
 
 def multi_margin_loss(

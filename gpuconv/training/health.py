@@ -58,7 +58,7 @@ class _Scan:
                 self.passages.append(_Passage(call.name, max(sources), signals[output]))
                 if signals[output].spread:
                     alive.add(output)
-        outputs = [x for x in map(tensor_of, trace.outputs) if x in signals]
+        outputs = [x for x in program.objective.outputs if x in signals]
         self.is_dead = alive.isdisjoint(outputs) and any(not way.after.spread for way in self.passages)
         scale = max(1, *(signals[x].peak for x in inputs), float(np.abs(batch.targets).max()))
         self.is_huge = bool(self.passages) and any(signals[x].peak > _HUGE * scale for x in outputs)

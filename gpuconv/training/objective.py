@@ -11,13 +11,16 @@ from gpuconv.compiler import differentiate
 from gpuconv.errors import Error
 from gpuconv.graph import Array, State, Tensor
 from gpuconv.nn import Module, Parameter, Traced
+from gpuconv.nn.losses import Probabilities
 from gpuconv.nn.samples import Form, Samples, check_finite, check_labels
 from gpuconv.nn.tracing import Trace, tensor_of
 from gpuconv.ops.feed import Feed
 from gpuconv.ops.halting import MOST_STATISTICS, Alarm, Impound, Verdict
 from gpuconv.ops.loss import batch_mean, weight_divisors
+from gpuconv.ops.shape import reshape
 from gpuconv.ops.update import Assign
 from gpuconv.training.examples import is_lazy
+from gpuconv.training.probabilities import scores_behind
 
 Loss = Callable[[Any, Traced], Traced]
 
@@ -67,8 +70,11 @@ class Objective:
                 "Augment both in your own iterable of batches."
             )
         target = trace.feed(forms[-1])
+        self.outputs: list[Tensor] = []
+        """The model's own, but for a file's last softmax."""
+        judged = [self._judged(output) for output in trace.outputs]
         first_of_loss = len(self.graph.nodes)
-        value = loss(trace.result, target)
+        value = loss(tuple(judged) if isinstance(trace.result, tuple) else judged[0], target)
         if not isinstance(value, Traced):
             raise Error(f"the loss must return a traced tensor, as nn.cross_entropy does, not {value!r}")
         self.loss_nodes = self.graph.nodes[first_of_loss:]
@@ -82,6 +88,13 @@ class Objective:
         """The batch's own, on their way into the running statistics."""
         self.impounded: dict[Feed, State] = {}
         """Where each input, and the target, is copied if the batch is the first to diverge."""
+
+    def _judged(self, output: Traced) -> Traced:
+        scores = scores_behind(tensor_of(output), self.trace, self.model)
+        self.outputs.append(scores or tensor_of(output))
+        if scores is None:
+            return output
+        return Probabilities(output, reshape(self.graph, scores, (self.trace.batch, max(scores.shape[1:]))))
 
     def check(self, examples: Sequence[Samples]) -> None:
         for samples in examples[:-1]:
