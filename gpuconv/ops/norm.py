@@ -1,5 +1,6 @@
 """Batch normalisation. The padding samples of a short batch count nowhere."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -86,16 +87,20 @@ def batch_norm(
     affine: Sequence[Tensor],
     eps: float,
     momentum: float | None,
+    weight_total: float | None = None,
 ) -> Tensor:
     """Normalise by the `running` statistics or, given a `momentum`, by the batch's, and update them."""
     if momentum is None:
         return graph.apply(BatchNorm("normalise", (eps,)), x, *running, *affine)
     moments = graph.add(Moments(), x)
+    pace = {"momentum": float(momentum)}
+    if weight_total is not None:
+        pace = {"weight_total": float(weight_total), "log_kept": math.log(max(1 - momentum, 1e-30))}
     update = Assign(
-        "norm/running.wgsl",
+        "norm/running.wgsl" if weight_total is None else "norm/averaging.wgsl",
         states=("running_mean", "running_variance"),
         operands=("mean", "variance"),
-        settings={"momentum": float(momentum), "pixels": _pixels(x)},
+        settings={**pace, "pixels": _pixels(x)},
     )
     graph.add(update, *running, *moments)
     return graph.apply(BatchNorm("batch_norm", (eps,), positional=True), x, *moments, *affine)

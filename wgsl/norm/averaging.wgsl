@@ -1,5 +1,7 @@
-// Caffe's running statistics are sums, in which each earlier batch fades by exp(LOG_KEPT) a step, over the
-// total of their weights. That total starts at WEIGHT_TOTAL.
+// Caffe's running statistics are sums, in which each earlier batch fades by exp(log_kept) a step, over the
+// total of their weights. That total starts at weight_total.
+
+{% include "norm/blend.wgsl" %}
 
 // (exp(x) - 1) / x, which near 0 would lose its digits.
 fn growth(x: f32) -> f32 {
@@ -10,8 +12,8 @@ fn growth(x: f32) -> f32 {
 }
 
 // This batch's weight of 1, over the total.
-fn share_of_total() -> f32 {
+fn batch_share() -> f32 {
     let batches = f32(step_state.number + 1);
-    let faded = batches * LOG_KEPT;
-    return 1 / (WEIGHT_TOTAL * exp(max(faded, -80)) + batches * growth(faded) / growth(LOG_KEPT));
+    let faded = batches * log_kept;
+    return 1 / (weight_total * exp(max(faded, -80)) + batches * growth(faded) / growth(log_kept));
 }

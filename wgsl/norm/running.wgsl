@@ -1,12 +1,7 @@
-// Moves batch norm's running statistics (C,) towards the batch's. The running variance is unbiased.
+// Moves batch norm's running statistics (C,) towards the batch's, as PyTorch does.
 
-{% include "update/assign.wgsl" %}
+{% include "norm/blend.wgsl" %}
 
-fn update() {
-    let count = f32(step_state.samples * pixels);
-    // One value says nothing about the variance.
-    if count > 1 {
-        running_mean = mix(running_mean, mean, momentum);
-        running_variance = mix(running_variance, variance * count / (count - 1), momentum);
-    }
+fn batch_share() -> f32 {
+    return momentum;
 }
