@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +23,9 @@ from gpuconv.ops.resample import check_table, resample
 from gpuconv.ops.shape import reshape
 from gpuconv.ops.window import Axis, Window
 
+LEAST_TUNING_MOMENTUM = 0.1
+"""PyTorch's default. Slower statistics suit a long first training, but would outlast a fine-tuning."""
+
 
 class BatchNorm2d(Layer):
     """It also takes (N, features), as PyTorch's BatchNorm1d does."""
@@ -33,17 +37,27 @@ class BatchNorm2d(Layer):
         momentum: float = 0.1,
         affine: bool = True,
         track_running_stats: bool = True,
+        *,
+        weight_total: float | None = None,
     ) -> None:
+        """With `weight_total`, the running statistics are Caffe's: see docs/caffe.md."""
         self.num_features = whole("num_features", num_features)
         self.eps = number("eps", eps, least=1e-30)
         self.momentum = number("momentum", momentum, 0, 1)
         self.affine = bool(affine)
         self.track_running_stats = fixed("track_running_stats", track_running_stats, True)
+        self.weight_total = None if weight_total is None else number("weight_total", weight_total, least=0)
         shape = (self.num_features,)
         self.weight = Parameter(shape, np.ones) if affine else None
         self.bias = Parameter(shape, np.zeros) if affine else None
         self.running_mean = Parameter(shape, np.zeros, trainable=False)
         self.running_var = Parameter(shape, np.ones, trainable=False)
+
+    def options(self) -> dict[str, Any]:
+        options = super().options()
+        if self.weight_total is None:
+            del options["weight_total"]
+        return options
 
     def build(self, trace: Trace, x: Tensor) -> Tensor:
         expect_channels(x, self.num_features, "num_features")
@@ -51,8 +65,8 @@ class BatchNorm2d(Layer):
         running = graph.state(self.running_mean), graph.state(self.running_var)
         weight = graph.state(self.weight or State(np.ones(self.num_features)))
         bias = graph.state(self.bias or State(np.zeros(self.num_features)))
-        learns = trace.training and not self.running_mean.frozen
-        return batch_norm(graph, x, running, (weight, bias), self.eps, self.momentum if learns else None)
+        momentum = self.momentum if trace.training and not self.running_mean.frozen else None
+        return batch_norm(graph, x, running, (weight, bias), self.eps, momentum, self.weight_total)
 
 
 class InstanceNorm2d(Layer):

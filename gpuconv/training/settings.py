@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from numbers import Real
@@ -65,10 +66,17 @@ def differences(theirs: Settings, ours: Settings) -> str:
     found = [
         f"{name} is {_short(ours.get(name, 'absent'))} here, but {_short(theirs.get(name, 'absent'))} there"
         for name in ours | theirs
-        if theirs.get(name) != ours.get(name)
+        if _binding(theirs.get(name)) != _binding(ours.get(name))
     ]
     more = [f"and {len(found) - _MOST_DIFFERENCES} more"] if len(found) > _MOST_DIFFERENCES else []
     return printable("; ".join(found[:_MOST_DIFFERENCES] + more))
+
+
+def _binding(text: str | None) -> str | None:
+    """Without the pace of batch norm's running statistics, on which no step depends."""
+    if text and text.startswith("BatchNorm2d("):
+        return re.sub(r", (momentum|weight_total)=[^,)]*", "", text)
+    return text
 
 
 def _model_settings(model: Module) -> Settings:

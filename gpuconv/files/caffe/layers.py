@@ -149,13 +149,12 @@ def batch_norm(net: Builder, spec: Spec, x: Value) -> Value:
     it, arrays = spec.batch_norm_param, net.weights.arrays(spec, 3)
     channels, momentum = net.width(spec, x.shape[_axis(x, 1)], 3), 1 - it.moving_average_fraction
     if arrays is None:
-        # Caffe corrects its average for the first steps. A faster one forgets the start instead.
-        mean, variance, momentum = None, None, max(momentum, 0.1)
+        mean, variance, total = None, None, 0.0
     else:
         # The file holds weighted sums, and the sum of their weights.
         share = 1 / total if (total := shaped(arrays[2], (1,)).item()) else 0
         mean, variance = (shaped(sums, (channels,)) * np.float64(share) for sums in arrays[:2])
-    layer = nn.BatchNorm2d(channels, it.eps, momentum, affine=False)
+    layer = nn.BatchNorm2d(channels, it.eps, momentum, affine=False, weight_total=total)
     if spec.name in net.frozen:
         layer.freeze()
     net.weights.set(layer.running_mean, lambda: np.zeros(channels) if mean is None else mean)
