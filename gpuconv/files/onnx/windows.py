@@ -14,6 +14,7 @@ from gpuconv.files.onnx.parsing import Numbers
 from gpuconv.files.onnx.reshaping import reshaped
 from gpuconv.nn.activations import Function
 from gpuconv.nn.layer import Layer
+from gpuconv.nn.normalization import LEAST_TUNING_MOMENTUM
 from gpuconv.nn.padding import halves
 from gpuconv.nn.pooling import Pool2d
 
@@ -173,7 +174,8 @@ def _batch_norm(builder: Builder, node: Node) -> Value:
         raise Error("it is in training mode. Export the model in evaluation mode")
     x = builder.value(node.input(0))
     arrays = _statistics(node, x, "weight bias running_mean running_var")
-    layer = nn.BatchNorm2d(len(arrays["weight"]), node.get("epsilon") or 1e-30, 1 - node.get("momentum"))
+    momentum = max(1 - node.get("momentum"), LEAST_TUNING_MOMENTUM)
+    layer = nn.BatchNorm2d(len(arrays["weight"]), node.get("epsilon") or 1e-30, momentum)
     return builder.each(builder.filled(layer, **arrays), builder.channels_last(x))
 
 
