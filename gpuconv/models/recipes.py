@@ -12,6 +12,7 @@ from gpuconv.graph import Shape
 from gpuconv.models.job import Job, Rule, training_split
 from gpuconv.models.nin import Preprocessing
 from gpuconv.models.preprocessing import Fitter, locally_normalised, standardised, unit_range, whitened
+from gpuconv.models.steadying import Network, steadied, warmed_up
 
 _MNIST, _CIFAR = (28, 28, 1), (32, 32, 3)
 _CROP_AND_FLIP = Crop(padding=4), Flip()
@@ -20,7 +21,7 @@ _CROP_AND_FLIP = Crop(padding=4), Flip()
 @dataclass(frozen=True)
 class Recipe:
     about: str
-    network: Callable[..., nn.Module]
+    network: Network
     """From the numbers of classes and channels, and the preprocessing."""
     preprocessing: Fitter
     rule: Rule
@@ -36,6 +37,7 @@ class Recipe:
     augment: Sequence[Augmentation] = ()
     reads_size: bool = False
     """Its network has a dense layer, so it must be told the images' size."""
+    clip_norm: float | None = None
 
     def model(self, classes: int, shape: Shape, preprocessing: Preprocessing = None) -> nn.Module:
         size = {"size": shape[:2]} if self.reads_size else {}
@@ -49,9 +51,8 @@ class Recipe:
     def job(self, dataset: Dataset, device: DeviceChoice = None) -> Job:
         model = self.build(training_split(dataset), len(dataset.classes), open_device(device))
         model.class_names = dataset.classes
-        return Job(
-            model, dataset, self.rule, self.lr, self.loss, self.batch_size, self.epochs, augment=self.augment
-        )
+        job = Job(model, dataset, self.rule, self.lr, self.loss, self.batch_size, self.epochs)
+        return job.changed(augment=self.augment, clip_norm=self.clip_norm)
 
 
 def _one_cycle(peak: float, steps: int, rise: float = 0.2) -> optim.Optimizer:
@@ -76,6 +77,10 @@ def _maxout_cifar(lr: float, steps: int) -> optim.Optimizer:
     return optim.caffe.SGD(rate, momentum=optim.Linear(0.5, 0.65, round(steps * 250 / 474)))
 
 
+def _falling_line(lr: float, steps: int) -> optim.Optimizer:
+    return optim.caffe.SGD(optim.Linear(lr, lr / 100, steps), momentum=0.9)
+
+
 _nin_drops = partial(_tenfold_drops, at=(200 / 260, 230 / 260), decay=1e-4)
 
 _NIN_SMALL = Recipe(
@@ -93,7 +98,7 @@ _NIN = Recipe(
     "Network in Network for CIFAR-10", models.nin_cifar, whitened, _nin_drops, 0.1, 260, _CIFAR, "cifar10"
 )
 
-RECIPES = {
+PUBLISHED = {
     "demo": replace(
         _NIN_SMALL,
         about="nin-small at half its width, quick even on a software adapter",
@@ -172,3 +177,25 @@ RECIPES = {
         augment=(*_CROP_AND_FLIP, Cutout(8)),
     ),
 }
+"""The recipes with their authors' settings, with which several learn only by luck and at full length."""
+
+
+def _departing(recipe: Recipe) -> Recipe:
+    if recipe.preprocessing is standardised:
+        return recipe  # These have batch norm and one cycle, and are steady as they are.
+    # Without it, all but this one spend most or all of a short run at chance.
+    needs_batch_norm = recipe.network is not models.maxout_mnist
+    # Squeezed into a short run, this exponential decay ends the learning before that has begun.
+    rule = _falling_line if recipe.rule is _maxout_mnist else recipe.rule
+    return replace(
+        recipe,
+        network=steadied(recipe.network, needs_batch_norm),
+        preprocessing=standardised if recipe.preprocessing is unit_range else recipe.preprocessing,
+        rule=warmed_up(rule),
+        # Clipping makes this rate safe, also for a small batch, whose gradients are longer.
+        lr=max(recipe.lr, 0.1),
+        clip_norm=1.0,
+    )
+
+
+RECIPES = {name: _departing(recipe) for name, recipe in PUBLISHED.items()}

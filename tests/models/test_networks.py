@@ -5,7 +5,7 @@ import pytest
 
 from gpuconv import Error, models
 from gpuconv.analysis.summary import summarise
-from gpuconv.models.recipes import RECIPES
+from gpuconv.models.recipes import PUBLISHED, RECIPES
 from gpuconv.nn.parameter import Parameter, unfilled
 
 
@@ -82,7 +82,7 @@ def test_a_recipe_takes_other_sizes_and_lengths(name):
 
 def test_schedules_at_their_published_lengths():
     def optimizer(name, per_epoch):
-        return RECIPES[name].rule(RECIPES[name].lr, RECIPES[name].epochs * per_epoch)
+        return PUBLISHED[name].rule(PUBLISHED[name].lr, PUBLISHED[name].epochs * per_epoch)
 
     def rates(name, epochs):
         return pytest.approx([optimizer(name, 391).rate(391 * epoch) for epoch in epochs], rel=1e-3)

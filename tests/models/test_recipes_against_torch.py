@@ -50,17 +50,19 @@ def conv(x, w, **options):
     return F.conv2d(x, weight, next(w), **{"padding": weight.shape[-1] // 2, **options})
 
 
-def normed(x, w):
+def norm(x, w):
+    return F.batch_norm(x, None, None, next(w), next(w), True)
+
+
+def normed(x, w, **options):
     weight = next(w)
-    return F.batch_norm(F.conv2d(x, weight, padding="same"), None, None, next(w), next(w), True).relu()
+    return norm(F.conv2d(x, weight, **{"padding": weight.shape[-1] // 2, **options}), w).relu()
 
 
 def nin(x, w, second_pool=F.avg_pool2d):
-    for pool in F.max_pool2d, second_pool, None:
-        for _ in range(3):
-            x = conv(x, w).relu()
-        x = pool(x, 3, 2, ceil_mode=True) if pool else x.mean((2, 3))
-    return x
+    for pool in F.max_pool2d, second_pool:
+        x = pool(normed(normed(normed(x, w), w), w), 3, 2, ceil_mode=True)
+    return conv(normed(normed(x, w), w), w).mean((2, 3))
 
 
 def nin_small(x, w):
@@ -72,7 +74,7 @@ def nin_small(x, w):
 def maxout(x, w, pieces, paddings, dense=False):
     for count, padding, pool in zip(pieces, paddings, (4, 4, 2), strict=True):
         x = conv(x, w, padding=padding).unflatten(1, (-1, count)).amax(2)
-        x = F.max_pool2d(x, pool, 2, ceil_mode=True)
+        x = F.max_pool2d(norm(x, w) if dense else x, pool, 2, ceil_mode=True)
     x = x.flatten(1)
     if dense:
         x = F.linear(x, next(w), next(w)).unflatten(1, (500, 5)).amax(2)
@@ -81,10 +83,8 @@ def maxout(x, w, pieces, paddings, dense=False):
 
 def all_cnn(x, w):
     for stride in 1, 1, 2, 1, 1, 2:
-        x = conv(x, w, stride=stride).relu()
-    for _ in range(3):
-        x = conv(x, w, padding=0).relu()
-    return x.mean((2, 3))
+        x = normed(x, w, stride=stride)
+    return conv(normed(normed(x, w, padding=0), w), w).mean((2, 3))
 
 
 def resnet9(x, w):
@@ -95,16 +95,18 @@ def resnet9(x, w):
     return F.linear(x.amax((2, 3)), next(w)) / 8
 
 
-def caffe(weights, rates, momenta=(0.9,) * STEPS, decay=0, scales=None, caps=None, bias_decay=True):
-    """Yields before each step's gradients are wanted."""
+def caffe(weights, rates, momenta=(0.9,) * STEPS, decay=0, caps=None, bias_decay=True):
+    """Warmed up over 20 steps, and clipped. Yields before each step's gradients are wanted."""
     velocities = [torch.zeros_like(it) for it in weights]
-    for rate, momentum in zip(rates, momenta, strict=True):
+    for step, (rate, momentum) in enumerate(zip(rates, momenta, strict=True)):
         yield
-        for i, (weight, velocity) in enumerate(zip(weights, velocities, strict=True)):
-            gradient = weight.grad + decay * weight.data * (weight.ndim > 1 or bias_decay)
-            weight.data -= velocity.mul_(momentum).add_(rate * (scales[i] if scales else 1) * gradient)
+        torch.nn.utils.clip_grad_norm_(weights, 1)
+        limits = iter(caps or ())
+        for weight, velocity in zip(weights, velocities, strict=True):
+            gradient = weight.grad + decay * weight.data * (bias_decay or not weight.is_conv_bias)
+            weight.data -= velocity.mul_(momentum).add_(rate * (step + 1) / 21 * gradient)
             if caps and weight.ndim > 1:
-                weight.data = weight.data.renorm(2, 0, caps[i // 2])
+                weight.data = weight.data.renorm(2, 0, next(limits))
 
 
 def one_cycle(weights, peak, rise):
@@ -118,29 +120,27 @@ def one_cycle(weights, peak, rise):
         schedule.step()
 
 
-def nin_rule(rate, decay):
-    scales = [1, 2] * 8 + [0.1, 0.1]
-    return partial(caffe, rates=[rate] * STEPS, decay=decay, scales=scales, bias_decay=False)
+def nin_rule(decay):
+    return partial(caffe, rates=[0.1] * STEPS, decay=decay, bias_decay=False)
 
 
 # The schedules are those of a run of 100 steps.
-NIN_CIFAR = whiten, nin, nin_rule(0.1, 1e-4)
+NIN_CIFAR = whiten, nin, nin_rule(1e-4)
 NIN_MAX = partial(nin, second_pool=F.max_pool2d)
 DESCRIPTIONS = {
     "demo": (standardise, nin_small, partial(one_cycle, peak=0.1, rise=0.2)),
     "nin-small": (standardise, nin_small, partial(one_cycle, peak=0.15, rise=0.2)),
     "nin-cifar10": NIN_CIFAR,
     "nin-cifar10-augmented": NIN_CIFAR,
-    "nin-cifar100": (whiten, nin, nin_rule(0.02, 5e-4)),
-    "nin-svhn": (local_contrast, NIN_MAX, nin_rule(0.1, 1e-4)),
-    "nin-mnist": (lambda x: x / 255, NIN_MAX, nin_rule(0.1, 1e-4)),
+    "nin-cifar100": (whiten, nin, nin_rule(5e-4)),
+    "nin-svhn": (local_contrast, NIN_MAX, nin_rule(1e-4)),
+    "nin-mnist": (standardise, NIN_MAX, nin_rule(1e-4)),
     "maxout-mnist": (
-        lambda x: x / 255,
+        standardise,
         partial(maxout, pieces=(2, 2, 4), paddings=(0, 3, 3)),
         partial(
             caffe,
-            rates=[0.05 / 1.00004 ** (1172.5 * step) for step in range(STEPS)],
-            momenta=[0.5, 0.502, 0.504],
+            rates=[0.1 * (1 - 0.99 * step / 100) for step in range(STEPS)],
             caps=[0.9, 1.9365, 1.9365, 1.9365],
         ),
     ),
@@ -151,11 +151,10 @@ DESCRIPTIONS = {
             caffe,
             rates=[0.17 * (1 - 0.99 * step / 105) for step in range(STEPS)],
             momenta=[0.5 + 0.15 * step / 53 for step in range(STEPS)],
-            scales=[0.05] * 6 + [1] * 4,
             caps=[0.9, 1.9365, 1.9365, 1.9, 1.9365],
         ),
     ),
-    "all-cnn-c": (whiten, all_cnn, partial(caffe, rates=[0.05] * STEPS, decay=1e-3)),
+    "all-cnn-c": (whiten, all_cnn, partial(caffe, rates=[0.1] * STEPS, decay=1e-3)),
     "resnet9-cifar10": (standardise, resnet9, partial(one_cycle, peak=0.4, rise=5 / 24)),
 }
 
@@ -185,6 +184,9 @@ def mismatches(name, rng):
         initialised(job.model, lambda shape: rng.normal(0, 1.9 / np.prod(shape[1:]) ** 0.5, shape))
     start = {key: it.numpy() for key, it in job.model.named_parameters() if it.trainable}
     weights = [torch.tensor(it, dtype=torch.float64, requires_grad=True) for it in start.values()]
+
+    for key, weight in zip(start, weights, strict=True):
+        weight.is_conv_bias = key.endswith("bias") and "_norm" not in key
 
     trainer, inputs = job.trainer(), preprocess(torch.tensor(images, dtype=torch.float64).movedim(-1, 1))
     losses = {}
