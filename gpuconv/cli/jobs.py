@@ -16,7 +16,7 @@ from gpuconv.images import ImageFormat
 from gpuconv.models.feeding import resized
 from gpuconv.models.fine_tuning import fine_tuning_job
 from gpuconv.models.job import Job
-from gpuconv.models.recipes import RECIPES, Recipe
+from gpuconv.models.recipes import PUBLISHED, RECIPES, Recipe
 from gpuconv.nn import Module
 from gpuconv.seeding import manual_seed
 
@@ -44,6 +44,12 @@ class Request:
         if recipe := RECIPES.get(self.what):
             return self._recipe_job(recipe, device), {"seed": seed}
         return self._model_job(seed)
+
+    def published_job(self, device: Device) -> Job | None:
+        """Of a recipe that departs from its authors' settings, without those departures."""
+        if (recipe := PUBLISHED.get(self.what)) is None or recipe is RECIPES[self.what]:
+            return None
+        return self._recipe_job(recipe, device)
 
     def _is_solver(self) -> bool:
         if not is_caffe_name(self.what):

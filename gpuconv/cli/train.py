@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stderr
 from dataclasses import asdict, dataclass
 from enum import StrEnum
@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpuconv.cli.groups import with_groups
-from gpuconv.cli.jobs import Request, Start
+from gpuconv.cli.jobs import Request
 from gpuconv.cli.options import DATA_HELP, DeviceOption, InputOption, JsonOption
 from gpuconv.cli.output import note, print_json, print_line
 from gpuconv.cli.pictures import PictureOptions
-from gpuconv.errors import Error
+from gpuconv.cli.run_folders import earlier_folders, new_folder
+from gpuconv.files.stand_ins import newest
 from gpuconv.models.heads import frozen_values, set_frozen
 from gpuconv.models.job import AUGMENTATIONS, Job
 from gpuconv.models.recipes import RECIPES
 from gpuconv.training import Epoch, Trainer, ranks
 from gpuconv.training.best import best_of
-from gpuconv.training.loop import Run
 
 if TYPE_CHECKING:
     from gpuconv.viewer import Watcher
@@ -138,6 +138,7 @@ def train(
 
     With no argument, it trains a small Network in Network on the bundled images.
     """
+    from gpuconv.models.resuming import run_to_resume
     from gpuconv.training.folder import MODEL, check_unused
 
     is_first = ranks.rank() == 0
@@ -147,13 +148,25 @@ def train(
             check_unused(out.expanduser())
         opened = ranks.own_device(device)
         with redirect_stderr(sys.stderr if is_first else io.StringIO()):
-            job, start = request.job(opened)
-        job = job.changed(**asdict(changes))
-        set_frozen(job.model, freeze)
-        if (patience or keep_best) and job.validation is None:
-            raise Error(f"--patience and --keep-best need test images, and {job.dataset.name} has none.")
+            whole, start = request.job(opened)
+
+        def forms(job: Job) -> Iterator[Job]:
+            set_frozen(job.model, freeze)
+            return (form.changed(**asdict(changes)) for form in job.splits(bool(patience or keep_best)))
+
+        def resumable() -> Iterator[Job]:
+            yield from forms(whole)
+            if published := request.published_job(opened):
+                yield from forms(published)
+
+        job, name = next(forms(whole)), Path(what).stem
+        if resume:
+            folders = [out.expanduser()] if out else earlier_folders(name)
+            # Where none matches, the newest says what differs.
+            found = run_to_resume(resumable(), folders, opened, keep_best, start)
+            job, out = found or (job, next(iter(folders), None))
         trainer = job.trainer(opened)
-        out = ranks.broadcast(out or _default_folder(Path(what).stem, job, trainer, resume, keep_best, start))
+        out = ranks.broadcast(out or new_folder(name) if is_first else Path())
         watchers = [_watcher(view, record, out)] if is_first and (view or record) else []
         if is_first:
             _announce(what, job, trainer)
@@ -169,23 +182,9 @@ def train(
             tune=tune,
         )
     if is_first:
-        _report(job, trainer, history, keep_best, out / MODEL, as_json)
+        _report(job, trainer, history, keep_best, newest(out.expanduser() / MODEL), as_json)
     for watcher in watchers:
         watcher.linger()
-
-
-def _default_folder(
-    name: str, job: Job, trainer: Trainer, resume: bool, keep_best: bool, start: Start
-) -> Path:
-    from gpuconv.cli.run_folders import folder_to_resume, new_folder
-    from gpuconv.training.settings import Settings, settings_of
-
-    def settings() -> Settings:
-        data = job.train, job.validation
-        run = Run(trainer, *data, job.batch, None, job.length, True, None, keep_best, job.wrap_around)
-        return settings_of(run, start)
-
-    return folder_to_resume(name, settings) if resume else new_folder(name)
 
 
 def _watcher(view: bool, record: Path | None, out: Path) -> "Watcher":
@@ -203,10 +202,10 @@ def _announce(what: str, job: Job, trainer: Trainer) -> None:
         f"Training {what} on {job.dataset.name}: {images:,} images, "
         f"{job.length:,} steps of {step}, on {trainer.device.adapter}{others}"
     )
-    if job.dataset.held_out and job.validation:
-        note(
-            f"The photos came with no split, so {len(job.validation.labels):,} more are held out for testing."
-        )
+    if job.dataset.held_out and (test := job.dataset.test):
+        note(f"The photos came with no split, so {len(test.labels):,} more are held out for testing.")
+    if validation := job.dataset.validation:
+        note(f"Each epoch is judged on {len(validation.labels):,} validation images.")
     if frozen := frozen_values(job.model):
         note(f"{frozen:,} weights are frozen.")
 
@@ -214,14 +213,16 @@ def _announce(what: str, job: Job, trainer: Trainer) -> None:
 def _report(
     job: Job, trainer: Trainer, history: Sequence[Epoch], keep_best: bool, model: Path, as_json: bool
 ) -> None:
-    epoch, unseen = (
-        best_of(history) if keep_best else history[-1],
-        job.dataset.validation and job.dataset.test,
-    )
-    tested = trainer.evaluate(*unseen, job.batch).accuracy if unseen else epoch.validation_accuracy
+    epoch, data = best_of(history) if keep_best else history[-1], job.dataset
+    tested = None
+    if data.test:
+        tested = (
+            trainer.evaluate(*data.test, job.batch).accuracy if data.validation else epoch.validation_accuracy
+        )
     if as_json:
         print_json({"model": str(model), **asdict(epoch), "test_accuracy": tested})
         return
-    figure = f"Training accuracy {epoch.accuracy:.2%}" if tested is None else f"Test accuracy {tested:.2%}"
+    figures = {"Test": tested, "Validation": epoch.validation_accuracy, "Training": epoch.accuracy}
+    figure = next(f"{name} accuracy {value:.2%}" for name, value in figures.items() if value is not None)
     chosen = f" at epoch {epoch.epoch}, the best of {len(history)}" if keep_best else ""
     print_line(f"{figure}{chosen}. Saved {model}")

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,11 @@ from gpuconv.images.preparing import canvas_of, set_canvas
 from gpuconv.models.feeding import blame_guessed_size, each_split, fed_to, resized
 from gpuconv.models.heads import head_of, main_classifier, set_frozen, with_new_head
 from gpuconv.models.job import Job, training_split
+from gpuconv.models.resuming import run_to_resume
 from gpuconv.models.rewiring import output_shape, wired_copy
+from gpuconv.nn.normalization import LEAST_TUNING_MOMENTUM
 from gpuconv.text import listing, warn
+from gpuconv.training import ranks
 
 Source = str | os.PathLike[str] | Dataset
 
@@ -45,18 +50,30 @@ def fine_tune(
 
     The named arguments are as the options of `gpuconv train`. Others, such as `out`, go to `Trainer.fit`.
     """
-    job = fine_tuning_job(model, data).changed(
-        epochs,
-        steps,
-        augment,
-        class_weights,
-        batch_size=batch_size,
-        lr=lr,
-        clip_norm=clip_norm,
-        accumulate=accumulate,
-        mixed_precision=mixed_precision,
+    whole = fine_tuning_job(model, data)
+    set_frozen(whole.model, freeze)
+    keep_best, out = bool(fit_options.get("keep_best")), fit_options.get("out")
+    jobs = (
+        job.changed(
+            epochs,
+            steps,
+            augment,
+            class_weights,
+            batch_size=batch_size,
+            lr=lr,
+            clip_norm=clip_norm,
+            accumulate=accumulate,
+            mixed_precision=mixed_precision,
+        )
+        for job in whole.splits(keep_best or bool(fit_options.get("patience")))
     )
-    set_frozen(job.model, freeze)
+    job = next(jobs)
+    if ranks.broadcast(out is not None and fit_options.get("resume")):
+        folders = [Path(out).expanduser()] if out else []
+        if found := run_to_resume(
+            chain([job], jobs), folders, device, keep_best, fit_options.get("settings")
+        ):
+            job, _ = found
     job.fit(job.trainer(device), **fit_options)
     return job.model
 
@@ -92,10 +109,19 @@ def fine_tuning_job(model: nn.Module, data: Source) -> Job:
         tuned.class_names = dataset.classes
     for _, parameter in head_of(tuned)[1].named_parameters():
         parameter.rate_scale = _HEAD_RATE_SCALE
+    _quicken_statistics(tuned)
 
     job = Job(tuned, fed_to(tuned, resized(dataset, canvas, form)), _adamw, 3e-4, nn.cross_entropy, 32, 10)
     # Grey pictures and arrays are often of writing, which a mirror spoils.
     return job.changed(augment="crop,flip") if dataset.files and canvas.channels == 3 else job
+
+
+def _quicken_statistics(model: nn.Module) -> None:
+    for _, layer in model.named_modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = max(layer.momentum, LEAST_TUNING_MOMENTUM)
+            if layer.weight_total is not None:
+                layer.weight_total = min(layer.weight_total, 1 / layer.momentum)
 
 
 def _adamw(lr: float, steps: int) -> optim.Optimizer:

@@ -1,6 +1,7 @@
 """A model, its data and the way to train it: what a recipe, a solver and fine-tuning each come down to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from gpuconv.errors import Error
 from gpuconv.gpu import DeviceChoice
 from gpuconv.graph import ceil_div
 from gpuconv.images.preparing import canvas_of
+from gpuconv.models.holding_out import with_validation
 from gpuconv.optim import Optimizer
 from gpuconv.training import Epoch, Trainer
 from gpuconv.training.loop import run_length
@@ -86,6 +88,24 @@ class Job:
             changes["loss"] = partial(self.loss, weight=self._class_weights(class_weights))
         return replace(self, **changes)
 
+    def validated(self) -> "Job":
+        """With a validation split that is not the test split. It is taken from the training images."""
+        if self.dataset.validation:
+            return self
+        return replace(self, dataset=with_validation(self.dataset, self.train))
+
+    def splits(self, chooses: bool) -> Iterator["Job"]:
+        """First the split for a new run, which `chooses` an epoch or not. Then any that an older run had."""
+        yield self.validated() if chooses else self
+        if self.dataset.validation:
+            return
+        if chooses:
+            # It has trained on every image, so its test images turn into its validation.
+            yield replace(self, dataset=replace(self.dataset, validation=self.dataset.test, test=None))
+        else:
+            with suppress(Error):
+                yield self.validated()
+
     def trainer(self, device: DeviceChoice = None) -> Trainer:
         return Trainer(
             self.model,
@@ -100,7 +120,8 @@ class Job:
 
     def fit(self, trainer: Trainer, **options: Any) -> list[Epoch]:
         options = {"steps": self.length, "wrap_around": self.wrap_around, **options}
-        return trainer.fit(self.train, None, self.batch, self.validation, **options)
+        job = self.validated() if options.get("keep_best") or options.get("patience") else self
+        return trainer.fit(job.train, None, job.batch, job.validation, **options)
 
     def _named_augmentations(self, text: str) -> list[Augmentation]:
         names = [] if text == "none" else [name.strip() for name in text.split(",")]

@@ -10,8 +10,9 @@ from PIL import Image
 import gpuconv
 from gpuconv import DivergedError, Error
 from gpuconv.cli import app
-from gpuconv.data import Dataset, Split
-from gpuconv.models.fine_tuning import fine_tune
+from gpuconv.data import Dataset, Split, load_dataset
+from gpuconv.models.fine_tuning import fine_tune, fine_tuning_job
+from gpuconv.models.recipes import PUBLISHED
 from gpuconv.training.folder import RunFolder
 
 NET = """
@@ -87,10 +88,67 @@ def test_resume_tells_models_of_one_name_apart_by_their_weights(run):
     assert run(*first, "--resume")["model"] == folder
 
 
-def test_choosing_an_epoch_needs_test_images(run):
+@pytest.fixture
+def fitted(monkeypatch):
+    """The training and validation images of each call of `fit`, as sets of bytes."""
+    calls, fit = [], gpuconv.Trainer.fit
+
+    def watched(trainer, data, epochs, batch_size, validation, **options):
+        calls.append([{image.tobytes() for image in split.images[:]} for split in (data, validation)])
+        return fit(trainer, data, epochs, batch_size, validation, **options)
+
+    monkeypatch.setattr(gpuconv.Trainer, "fit", watched)
+    return calls
+
+
+@pytest.mark.parametrize("option", [["--keep-best"], ["--patience", 2]], ids=str)
+def test_an_epoch_is_chosen_by_a_part_of_the_training_images(run, fitted, option):
+    run(*TRAIN)
+    result = run(*TRAIN, *option)
+    (whole, test), (train, validation) = fitted
+    assert (train | validation, len(train), len(validation)) == (whole, len(whole) - 2, 2)
+    assert not test & validation
+    assert result["test_accuracy"] == run("eval", result["model"], "--data", "photos")["accuracy"]
+
+
+def test_python_chooses_by_the_training_images_too(run, fitted):
+    images = np.random.default_rng(0).integers(256, size=(50, 4, 4, 3), dtype="u1")
+    labels = np.arange(50) % 2
+    data = Dataset(
+        "noise", Split(images[:40], labels[:40]), Split(images[40:], labels[40:]), ("dark", "light")
+    )
+    model = gpuconv.load(run(*TRAIN)["model"])
+    fine_tune(model, data, epochs=1, progress=False)
+    fine_tune(model, data, epochs=1, progress=False, keep_best=True)
+    job = fine_tuning_job(model, data).changed(epochs=1)
+    job.fit(job.trainer(), progress=False, patience=1)
+    _, (whole, _), *chosen = fitted
+    assert [(train | validation, len(validation)) for train, validation in chosen] == [(whole, 4)] * 2
+
+
+def test_choosing_an_epoch_needs_only_two_images_of_a_class(run):
     np.savez("plain.npz", x_train=np.zeros((8, 4, 4, 3), "u1"), y_train=np.arange(8) % 2)
-    with pytest.raises(Error, match="--keep-best need test images"):
-        run(*TRAIN[:3], "plain.npz", "--keep-best")
+    assert run(*TRAIN[:3], "plain.npz", "--keep-best")["test_accuracy"] is None
+    np.savez("few.npz", x_train=np.zeros((2, 4, 4, 3), "u1"), y_train=np.arange(2))
+    with pytest.raises(Error, match="leaves none to choose an epoch by"):
+        run(*TRAIN[:3], "few.npz", "--keep-best")
+
+
+def test_a_resumed_run_keeps_the_split_that_it_began_with(run, fitted):
+    run(*TRAIN, "--epochs", 1, "--patience", 5, "--out", "held")
+    assert run(*TRAIN, "--epochs", 2, "--resume", "--out", "held")["test_accuracy"] is not None
+    run(*TRAIN, "--epochs", 1, "--out", "whole")
+    # Its test images now judge the epochs, so they give no test figure.
+    assert run(*TRAIN, "--epochs", 2, "--patience", 5, "--resume", "--out", "whole")["test_accuracy"] is None
+    assert fitted[0] == fitted[1] != fitted[2] == fitted[3]
+
+
+@pytest.mark.slow
+def test_a_run_with_a_recipes_published_settings_is_resumed_with_them(run):
+    job = PUBLISHED["nin-mnist"].job(load_dataset("photos", size=(8, 8), channels=3)).changed(steps=2)
+    job.fit(job.trainer(), out="runs/nin-mnist-1", settings={"seed": 0}, progress=False)
+    result = run("train", "nin-mnist", "--data", "photos", "--input", "8x8x3", "--steps", 2, "--resume")
+    np.testing.assert_equal(gpuconv.load(result["model"]).state_dict(), job.model.state_dict())
 
 
 def test_a_size_that_was_guessed_is_blamed(run):
