@@ -125,6 +125,11 @@ class SolverFiles:
         """A net that does nothing to its pixels was fed from a database of numbers that were prepared."""
         if (form.mean, form.scale) != ((0,), (1,)) or self.net.rescales_input:
             return "none"
+        if self.weights:
+            raise Error(
+                "the net neither centres nor scales its pixels, and its caffemodel does not say what it was "
+                "trained on. Give --preprocess none for plain pixels, or standardize or whiten."
+            )
         is_cifar = images.shape[1:] == _CIFAR
         warn(
             "the net neither centres nor scales its pixels, so its data was prepared outside Caffe. "

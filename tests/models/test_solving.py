@@ -179,6 +179,14 @@ def test_starting_weights(job, tmp_path):
         job(weights=caffemodel(tmp_path / "other.caffemodel", "fc", np.ones(3)))
 
 
+def test_the_pixels_that_a_caffemodel_was_trained_on_are_never_guessed(job, tmp_path):
+    path = caffemodel(tmp_path / "start.caffemodel", "ip", np.full((3, 16), 2.0), np.ones(3))
+    with pytest.raises(Error, match="Give --preprocess none"):
+        job(definition=net(transform=""), weights=path)
+    plain = job(definition=net(transform=""), weights=path, preprocess="none")
+    np.testing.assert_allclose(plain.model.predict(plain.train.images[:1]), [[2.0 * IMAGES[0].sum() + 1] * 3])
+
+
 def test_batch_norm_keeps_the_statistics_that_it_is_told_to_use(job):
     norm = """layer { name: "bn" type: "BatchNorm" bottom: "ip" top: "ip"
                       batch_norm_param { use_global_stats: true } }"""
