@@ -6,7 +6,7 @@ class Error(Exception):
 
 
 class DivergedError(Error):
-    """The loss, the gradients or the weights stopped being finite."""
+    """The loss, the gradients or the weights stopped being finite, or the network has died or exploded."""
 
 
 class DeviceError(Error):

@@ -25,6 +25,7 @@ def _train_in_half(device):
     model = nn.Sequential(
         nn.MLPConv(3, (4, 4), 3, batch_norm=True),
         nn.Conv2d(4, 4, 3, padding=1, groups=4),
+        nn.BatchNorm2d(4, weight_total=1),
         nn.MaxPool2d(2),
         nn.MaxoutConv2d(4, 3, 1),
         nn.Dropout(),
