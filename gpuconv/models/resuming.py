@@ -31,19 +31,19 @@ def run_to_resume(
             return checkpoint.read(path).position.settings
 
     used = [folder for folder in folders if ranks.rank() == 0 and newest(folder / CHECKPOINT).exists()]
+    # Jobs and trainers draw numbers, and looking must not change the run that starts if nothing is found.
+    before = generator().bit_generator.state
     for job in jobs if ranks.broadcast(bool(used)) else ():
         ours = _settings(job, device, keep_best, extra)
         matching = (folder for folder in used if not differences(saved_in(folder), ours))
         if found := ranks.broadcast(next(matching, None)):
             return job, found
+    generator().bit_generator.state = before
     return None
 
 
 def _settings(job: Job, device: DeviceChoice, keep_best: bool, extra: Mapping[str, Any] | None) -> Settings:
-    # A trainer draws its seed, and looking must not change the run that starts if nothing is found.
-    before = generator().bit_generator.state
     trainer = job.trainer(device)
-    generator().bit_generator.state = before
     data = job.train, job.validation
     run = Run(trainer, *data, job.batch, None, job.length, True, None, False, job.wrap_around)
     run.keep_best = keep_best
