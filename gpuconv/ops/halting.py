@@ -9,8 +9,6 @@ from gpuconv.ops.elements import for_each_element, row_input
 
 LARGEST_STATISTIC = 1e30
 """It leaves room for the arithmetic that takes a batch's statistic into the running one."""
-MOST_STATISTICS = 6
-"""For each Alarm. A shader may have only eight bindings."""
 
 _STRETCH = 1024
 _MOST_WITNESSED = 64
@@ -24,10 +22,14 @@ class Alarm(Op):
 
     def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         gate, *statistics = node.inputs
-        bindings = {"gate": Binding(gate, writes=True)}
-        bindings |= {f"statistic{number}": Binding(x) for number, x in enumerate(statistics)}
-        grid = 1, max(x.columns for x in statistics)
-        yield for_each_element("update/alarm.wgsl", target, grid, bindings, {"LIMIT": LARGEST_STATISTIC})
+        # The gate and the step's state take a binding each.
+        room = target.storage_buffers - 2
+        for first in range(0, len(statistics), room):
+            watched = statistics[first : first + room]
+            bindings = {"gate": Binding(gate, writes=True)}
+            bindings |= {f"statistic{number}": Binding(x) for number, x in enumerate(watched)}
+            grid = 1, max(x.columns for x in watched)
+            yield for_each_element("update/alarm.wgsl", target, grid, bindings, {"LIMIT": LARGEST_STATISTIC})
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from gpuconv.nn.losses import Probabilities
 from gpuconv.nn.samples import Form, Samples, check_finite, check_labels
 from gpuconv.nn.tracing import Trace, tensor_of
 from gpuconv.ops.feed import Feed
-from gpuconv.ops.halting import MOST_STATISTICS, Alarm, Impound, Verdict
+from gpuconv.ops.halting import Alarm, Impound, Verdict
 from gpuconv.ops.loss import batch_mean, weight_divisors
 from gpuconv.ops.shape import reshape
 from gpuconv.ops.update import Assign
@@ -119,8 +119,8 @@ class Objective:
         graph, classification = self.graph, self.trace.classification
         graph.layer = "loss"
         accuracy = batch_mean(graph, classification.hits) if classification else self.loss
-        for start in range(0, len(self.statistics), MOST_STATISTICS):
-            graph.add(Alarm(), graph.state(gate), *self.statistics[start : start + MOST_STATISTICS])
+        if self.statistics:
+            graph.add(Alarm(), graph.state(gate), *self.statistics)
         verdict = Verdict(may_overflow)
         graph.add(verdict, graph.state(log), graph.state(gate), self.loss, accuracy, witness or self.loss)
         self._hold_back_statistics(graph.state(gate))

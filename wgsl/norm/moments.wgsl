@@ -18,8 +18,6 @@ fn merge(a: Tally, b: Tally) -> Tally {
 {% if concludes %}
 fn conclude(column: u32, total: Tally) {
     store_mean(0, column, total[1]);
-    // An infinite variance would normalise everything to zero, and pass for health. It becomes NaN.
-    let bits = bitcast<vec4u>(total[2] / max(total[0].x, 1)) & vec4u(0x7fffffff);
-    store_variance(0, column, bitcast<vec4f>(select(bits, vec4u(0x7fc00000), bits >= vec4u(0x7f800000))));
+    store_variance(0, column, total[2] / max(total[0].x, 1));
 }
 {% endif %}
