@@ -8,26 +8,8 @@ set -eu
 home=${XDG_CACHE_HOME:-$HOME/.cache}/gpuconv/radeon
 libraries=$home/usr/lib/x86_64-linux-gnu
 
-fetch() {
-    work=$(mktemp -d)
-    # shellcheck disable=SC2016 # The variable is apt's.
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Codename: bookworm' 'Label: Debian' | head -n 1)
-    echo "deb $mirror bookworm-backports main" >"$work/sources.list"
-    mkdir -p "$work/lists/partial" "$work/root" "$(dirname "$home")"
-    cat >"$work/apt.conf" <<END
-Dir::Etc::SourceList "$work/sources.list"; Dir::Etc::SourceParts "$work/none";
-Dir::State::Lists "$work/lists"; Dir::Cache "$work"; APT::Sandbox::User "root";
-END
-    apt-get -qq -c "$work/apt.conf" update
-    for package in libdrm2 libdrm-amdgpu1 mesa-drm-shim mesa-vulkan-drivers; do
-        (cd "$work" && apt-get -qq -c apt.conf download "$package/bookworm-backports")
-        dpkg-deb --extract "$work/${package}_"*.deb "$work/root"
-    done
-    mv "$work/root" "$home"
-    rm -r "$work"
-}
-
-[ -d "$home" ] || fetch >&2
+[ -d "$home" ] || sh "$(dirname "$0")/debian.sh" bookworm-backports "$home" \
+    libdrm2 libdrm-amdgpu1 mesa-drm-shim mesa-vulkan-drivers >&2
 driver=$home/usr/share/vulkan/icd.d/radeon_icd.json
 chip=$1
 shift
