@@ -2,12 +2,24 @@
 
 import copy
 import re
+from contextlib import suppress
 from functools import cache
 from typing import Any
+
+from gpuconv.gpu import dx12
 
 
 @cache
 def load_backend() -> None:
+    from wgpu.backends.wgpu_native.extras import set_instance_extras
+
+    _speed_up_cffi()
+    # A program that used wgpu first has settled these. On DX12 each kernel is verified all the same.
+    with suppress(RuntimeError):
+        set_instance_extras(**dx12.instance_settings())
+
+
+def _speed_up_cffi() -> None:
     from wgpu.backends.wgpu_native import ffi
 
     parser = ffi._parser

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import wgpu
 
+from gpuconv.gpu.dx12 import without_aliases
 from gpuconv.gpu.target import MatrixShape
 
 
@@ -90,7 +91,10 @@ class Wgpu(Runtime):
 
     def _pipeline(self, device: wgpu.GPUDevice, shader: Shader) -> wgpu.GPUComputePipeline:
         native = self.native
-        source = native.new_struct_p("WGPUShaderSourceWGSL *", code=native.to_c_string_view(shader.source))
+        code = (
+            without_aliases(shader.source) if self._adapter.info["backend_type"] == "D3D12" else shader.source
+        )
+        source = native.new_struct_p("WGPUShaderSourceWGSL *", code=native.to_c_string_view(code))
         source.chain.sType = native.lib.WGPUSType_ShaderSourceWGSL
         descriptor = native.new_struct_p(
             "WGPUShaderModuleDescriptor *", nextInChain=native.ffi.cast("WGPUChainedStruct *", source)
