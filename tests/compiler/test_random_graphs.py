@@ -24,5 +24,6 @@ def test_values_and_gradients_match_the_references(seed):
     rng = Random(f"options-{seed}")
     device = open_device(schedule=os.environ.get("GPUCONV_SCHEDULE", ["direct", "staged"][seed % 2]))
     case = random_graph(seed, products=rng.choice((1, 2, 2)))
-    with compiling(poison=True, algorithm=rng.choice(ALGORITHMS), fuse=rng.random() < 0.9):
+    # Poison changes a shader's text, so a quarter of the graphs run the very shaders that a user gets.
+    with compiling(algorithm=rng.choice(ALGORITHMS), fuse=rng.random() < 0.9, poison=rng.random() < 0.75):
         assert not failures(check(case, device))
