@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ _REQUIRED_GAIN = 1.03
 _TILES_TRIED = 8
 # A fifth of the engine's error bound, which many layers share.
 _ALGORITHM_ERROR = 2e-5
+# In 16 bits the direct product, which is the reference, has rounded its operands.
+_HALF_ALGORITHM_ERROR = 2e-3
 
 
 class Finding(NamedTuple):
@@ -71,7 +74,8 @@ def tune_algorithms(plan: Plan) -> Iterator[Finding]:
     for problem, current in plan.algorithms.items():
         race = _race_of(problem, device)
         offered = candidates(problem, device.target.buffer_bytes)
-        finding = race.among(current, offered, "algorithm", _close, reference=Algorithm())
+        agrees = partial(_close, _HALF_ALGORITHM_ERROR if problem.half else _ALGORITHM_ERROR)
+        finding = race.among(current, offered, "algorithm", agrees, reference=Algorithm())
         findings.add(problem.key, finding.after)
         it = problem.geometry
         kernel = f"{it.window.down.kernel}x{it.window.across.kernel}"
@@ -88,26 +92,33 @@ def _race_of(problem: Problem, device: Device) -> "_Race":
     graph, op = Graph(), Conv(problem.geometry, maps)
     outputs = [graph.apply(op, x, weight)]
     if problem.fixed_weights:
-        return _Race(graph, outputs, [x], device, math.inf)
+        return _Race(graph, outputs, [x], device, math.inf, problem.half)
     outputs += op.gradients(graph, graph.nodes[0], upstream)
-    return _Race(graph, outputs, [x, weight, upstream], device, math.inf)
+    return _Race(graph, outputs, [x, weight, upstream], device, math.inf, problem.half)
 
 
 def _noise(shape: tuple[int, ...]) -> Array:
     return np.random.default_rng(shape).random(shape, np.float32) - np.float32(0.5)
 
 
-def _close(got: Array, wanted: Array) -> bool:
-    return bool(np.linalg.norm(got - wanted) <= _ALGORITHM_ERROR * np.linalg.norm(wanted))
+def _close(error: float, got: Array, wanted: Array) -> bool:
+    return bool(np.linalg.norm(got - wanted) <= error * np.linalg.norm(wanted))
 
 
 class _Race:
     """One small graph on random operands, compiled once for each candidate."""
 
     def __init__(
-        self, graph: Graph, outputs: list[Tensor], operands: Sequence[Tensor], device: Device, deadline: float
+        self,
+        graph: Graph,
+        outputs: list[Tensor],
+        operands: Sequence[Tensor],
+        device: Device,
+        deadline: float,
+        half: bool = False,
     ) -> None:
         self._graph, self._outputs, self._device, self._deadline = graph, outputs, device, deadline
+        self._half = half
         self._uploads = {x: padded(_noise(x.shape)) for x in operands}
 
     def among(
@@ -128,7 +139,7 @@ class _Race:
                 break
             with compiling(**{option: candidate}):
                 # The operands are outputs too, so that they stay intact for the repeats.
-                plan = Plan(self._graph, [*self._outputs, *self._uploads], self._device)
+                plan = Plan(self._graph, [*self._outputs, *self._uploads], self._device, half=self._half)
             plan.run(Step(1), self._uploads)
             results = [plan.read(x) for x in self._outputs]
             wanted = wanted or results

@@ -13,7 +13,7 @@ from gpuconv.analysis.pictures import draw_confusion, draw_mistakes
 from gpuconv.analysis.report import Report, classification_report
 from gpuconv.atomic import replacing
 from gpuconv.cli.groups import with_groups
-from gpuconv.cli.options import DATA_HELP, DeviceOption, JsonOption
+from gpuconv.cli.options import DATA_HELP, DeviceOption, HalfOption, JsonOption
 from gpuconv.cli.output import note, print_json, print_line, print_table
 from gpuconv.cli.pictures import ClassifierOptions, dataset_for
 from gpuconv.data import Dataset, Split
@@ -46,6 +46,7 @@ def evaluate(
         ),
     ] = False,
     classifier: ClassifierOptions,
+    half: HalfOption = False,
     device: DeviceOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -66,7 +67,7 @@ def evaluate(
         note(
             f"The {height}x{width}x{channels} images are fitted to the model's {'x'.join(map(str, canvas))}."
         )
-    report = _score(network, dataset, split, files, device)
+    report = _score(network, dataset, split, files, device, half)
     if as_json:
         left_out = {
             "unreadable": [photo._asdict() for photo in dataset.unreadable],
@@ -128,12 +129,19 @@ def _all(split: str) -> str:
 
 
 def _score(
-    network: Module, dataset: Dataset, split: Split, files: Sequence[str] | None, device: str | None
+    network: Module,
+    dataset: Dataset,
+    split: Split,
+    files: Sequence[str] | None,
+    device: str | None,
+    half: bool,
 ) -> Report:
     chunks = (split.images[start : start + _CHUNK] for start in range(0, len(split.labels), _CHUNK))
     # Photos are fitted already, and fitting them again would crop them twice.
     images = (image if files else fitted(network, image) for chunk in chunks for image in chunk)
-    batches = judged_batches(network, (model_inputs(network, image[None])[0] for image in images), device)
+    batches = judged_batches(
+        network, (model_inputs(network, image[None])[0] for image in images), device, half
+    )
     first = next(batches)
     count = first[0].shape[1]
 

@@ -20,6 +20,7 @@ DeviceOption = Annotated[
     str | None,
     typer.Option(metavar="ADAPTER", help="An index from 'gpuconv devices', or part of a name or backend."),
 ]
+HalfOption = Annotated[bool, typer.Option("--half", help="Take the adapter's fastest 16-bit path.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 ModelArgument = Annotated[
     str,

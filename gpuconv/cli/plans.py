@@ -20,11 +20,11 @@ InferenceOption = Annotated[bool, typer.Option("--inference", help="For predict,
 
 
 def warmed_plan(
-    model: nn.Module, shapes: Sequence[Shape], batch: int, inference: bool, device: Device
+    model: nn.Module, shapes: Sequence[Shape], batch: int, inference: bool, device: Device, half: bool = False
 ) -> Plan:
     """It has run once, so its buffers hold ordinary numbers."""
     forms = [Form(shape, False) for shape in shapes]
-    trace, plan = (_inference if inference else _training)(model, forms, batch, device)
+    trace, plan = (_inference if inference else _training)(model, forms, batch, device, half)
     random = np.random.default_rng(0)
     arrays = [random.standard_normal(feed.tensor.shape, np.float32) for feed in trace.feeds[: len(forms)]]
     arrays += [np.zeros(feed.tensor.shape, np.float32) for feed in trace.feeds[len(forms) :]]
@@ -32,12 +32,16 @@ def warmed_plan(
     return plan
 
 
-def _inference(model: nn.Module, forms: list[Form], batch: int, device: Device) -> tuple[Trace, Plan]:
+def _inference(
+    model: nn.Module, forms: list[Form], batch: int, device: Device, half: bool
+) -> tuple[Trace, Plan]:
     trace = Trace(model, forms, batch)
-    return trace, Plan(trace.graph, [tensor_of(output) for output in trace.outputs], device)
+    return trace, Plan(trace.graph, [tensor_of(output) for output in trace.outputs], device, half=half)
 
 
-def _training(model: nn.Module, forms: list[Form], batch: int, device: Device) -> tuple[Trace, Plan]:
+def _training(
+    model: nn.Module, forms: list[Form], batch: int, device: Device, half: bool
+) -> tuple[Trace, Plan]:
     output = tensor_of(Trace(model, forms).outputs[0])
     has_classes = len(output.shape) == 2
 
@@ -46,6 +50,6 @@ def _training(model: nn.Module, forms: list[Form], batch: int, device: Device) -
             result if isinstance(result, nn.Traced) else result[0], target
         )
 
-    trainer = Trainer(model, optim.SGD(lr=0.0, momentum=0.9), loss, device)
+    trainer = Trainer(model, optim.SGD(lr=0.0, momentum=0.9), loss, device, mixed_precision=half)
     program = trainer.program("step", [*forms, Form((1,) if has_classes else output.shape[1:], False)], batch)
     return program.trace, program.plan

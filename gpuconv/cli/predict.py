@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from gpuconv.cli.groups import with_groups
-from gpuconv.cli.options import DeviceOption, JsonOption
+from gpuconv.cli.options import DeviceOption, HalfOption, JsonOption
 from gpuconv.cli.output import note, print_json, print_line
 from gpuconv.cli.pictures import ClassifierOptions
 from gpuconv.errors import Error
@@ -23,6 +23,7 @@ def predict(
     classifier: ClassifierOptions,
     images: Annotated[list[Path], typer.Argument(metavar="IMAGE", help="Pictures, or folders of them.")],
     top: Annotated[int, typer.Option(min=1, metavar="N", help="How many classes to show.")] = 5,
+    half: HalfOption = False,
     device: DeviceOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -35,7 +36,7 @@ def predict(
     for fault in faults:
         note(f"gpuconv: {fault}")
     unreadable: list[Path] = []
-    results = _classified(network, files, top, device, unreadable)
+    results = _classified(network, files, top, device, half, unreadable)
     if as_json:
         print_json([{"image": str(file), "classes": [it._asdict() for it in best]} for file, best in results])
     else:
@@ -50,7 +51,7 @@ def predict(
 
 
 def _classified(
-    model: Module, files: list[Path], top: int, device: str | None, unreadable: list[Path]
+    model: Module, files: list[Path], top: int, device: str | None, half: bool, unreadable: list[Path]
 ) -> Iterator[tuple[Path, list[Prediction]]]:
     """One bad file among many is reported and added to `unreadable`, and the rest go on."""
     waiting: deque[Path] = deque()
@@ -68,4 +69,4 @@ def _classified(
                 waiting.append(file)
                 yield model_input(model, pixels)
 
-    return ((waiting.popleft(), best) for best in predictions(model, samples(), top, device))
+    return ((waiting.popleft(), best) for best in predictions(model, samples(), top, device, half))

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from gpuconv.analysis.profile import profile as time_kernels
 from gpuconv.cli.options import (
     DeviceOption,
+    HalfOption,
     InputOption,
     JsonOption,
     ModelOrRecipe,
@@ -21,13 +22,14 @@ def profile(
     weights: WeightsOption = None,
     batch_size: BatchOption = 32,
     inference: InferenceOption = False,
+    half: HalfOption = False,
     shape: InputOption = None,
     device: DeviceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Time each kernel of a training step, with its GFLOP/s."""
     network, shapes = model_and_shapes(model, shape, weights)
-    plan = warmed_plan(network, shapes, batch_size, inference, open_device(device))
+    plan = warmed_plan(network, shapes, batch_size, inference, open_device(device, half=half), half)
     kernels = time_kernels(plan)
     total = sum(it.milliseconds for it in kernels)
     gflops = sum(launch.kernel.flops for launch in plan.launches) / total / 1e6

@@ -73,7 +73,7 @@ class Changes:
         int | None, typer.Option(min=1, metavar="N", help="The batches that make one update.")
     ] = None
     mixed_precision: Annotated[
-        bool, typer.Option("--mixed-precision", help="Store feature maps in 16 bits.")
+        bool, typer.Option("--mixed-precision", "--half", help="Take the adapter's fastest 16-bit path.")
     ] = False
 
 
@@ -146,7 +146,7 @@ def train(
     with ranks.together():
         if is_first and out is not None and not resume:
             check_unused(out.expanduser())
-        opened = ranks.own_device(device)
+        opened = ranks.own_device(device, changes.mixed_precision)
         with redirect_stderr(sys.stderr if is_first else io.StringIO()):
             whole, start = request.job(opened)
 

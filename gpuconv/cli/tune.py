@@ -6,6 +6,7 @@ from functools import partial
 from gpuconv.analysis.profile import seconds_per_run
 from gpuconv.cli.options import (
     DeviceOption,
+    HalfOption,
     InputOption,
     JsonOption,
     ModelOrRecipe,
@@ -25,14 +26,15 @@ def tune(
     weights: WeightsOption = None,
     batch_size: BatchOption = 128,
     inference: InferenceOption = False,
+    half: HalfOption = False,
     shape: InputOption = None,
     device: DeviceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Find the fastest kernels for a model and batch size, and keep them."""
     network, shapes = model_and_shapes(model, shape, weights)
-    opened = open_device(device)
-    make_plan = partial(warmed_plan, network, shapes, batch_size, inference, opened)
+    opened = open_device(device, half=half)
+    make_plan = partial(warmed_plan, network, shapes, batch_size, inference, opened, half)
     before = _milliseconds(make_plan())
     # Tiles come second, because the algorithms decide which products there are.
     searches: list[Callable[[Plan], Iterator[Finding]]] = [tune_algorithms, partial(tune_tiles, again=True)]
@@ -56,9 +58,7 @@ def tune(
         return
     changed = [it for it in findings if it.after != it.before]
     if changed:
-        rows = [
-            (it.layer, it.subject, tuple(it.before), tuple(it.after), f"{it.speedup:.2f}x") for it in changed
-        ]
+        rows = [(it.layer, it.subject, str(it.before), str(it.after), f"{it.speedup:.2f}x") for it in changed]
         print_table(("layer", "choice", "was", "now", "speed"), rows, text_columns=4)
         print_line()
     print_line(f"{before:,.1f} ms before and {after:,.1f} ms after, at batch {batch_size}. Kept in {cache}")

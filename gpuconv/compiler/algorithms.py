@@ -26,6 +26,9 @@ class Algorithm(NamedTuple):
     down: int = 1
     across: int = 1
 
+    def __str__(self) -> str:
+        return f"Winograd {self.down}x{self.across}" if self != Algorithm() else "direct"
+
 
 class Problem(NamedTuple):
     geometry: Geometry

@@ -31,12 +31,16 @@ class Prediction(NamedTuple):
 
 
 def classify(
-    model: "Module", images: "Picture | Iterable[Picture]", top: int = 5, device: DeviceChoice = None
+    model: "Module",
+    images: "Picture | Iterable[Picture]",
+    top: int = 5,
+    device: DeviceChoice = None,
+    half: bool = False,
 ) -> list[list[Prediction]]:
     """Each picture's `top` likeliest classes, best first. One picture counts as a list of one."""
     is_one = isinstance(images, str | bytes) or getattr(images, "ndim", 4) < 4
     pictures: Any = [images] if is_one or not _is_iterable(images) else images
-    return list(predictions(model, (model_input(model, image) for image in pictures), top, device))
+    return list(predictions(model, (model_input(model, image) for image in pictures), top, device, half))
 
 
 def _is_iterable(images: object) -> bool:
@@ -44,24 +48,24 @@ def _is_iterable(images: object) -> bool:
 
 
 def predictions(
-    model: "Module", samples: Iterable[Samples], top: int, device: DeviceChoice
+    model: "Module", samples: Iterable[Samples], top: int, device: DeviceChoice, half: bool
 ) -> Iterator[list[Prediction]]:
     """`classify` for a stream of model inputs."""
     top, names = whole("top", top), model.class_names or ()
-    for scores, all_chances in judged_batches(model, samples, device):
+    for scores, all_chances in judged_batches(model, samples, device, half):
         for row, chances in zip(scores, all_chances, strict=True):
             best = np.argsort(-row, kind="stable")[:top].tolist()
             yield [Prediction(names[i] if names else str(i), float(chances[i]), i) for i in best]
 
 
 def judged_batches(
-    model: "Module", samples: Iterable[Samples], device: DeviceChoice
+    model: "Module", samples: Iterable[Samples], device: DeviceChoice, half: bool
 ) -> Iterator[tuple[Array, Array]]:
     """Scores and probabilities, (N, classes), for a stream of model inputs, a batch at a time."""
     canvas, stream = canvas_of(model), iter(samples)
     size = min(_LARGEST_BATCH, max(1, _BATCH_PIXELS // (canvas.height * canvas.width)))
     while batch := list(islice(stream, size)):
-        scores = _class_scores(model.predict(np.stack(batch), device=device))
+        scores = _class_scores(model.predict(np.stack(batch), device=device, half=half))
         if scores.shape[1] == 1:
             scores = _both_classes(scores, trace_sample(model))
         check_name_count(model, scores.shape[1])

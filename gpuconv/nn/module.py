@@ -195,11 +195,11 @@ class Module(metaclass=_NamesItsErrors):
             self, as_inputs(inputs), [layers] if isinstance(layers, str) else layers, device
         )
 
-    def classify(self, images: Any, top: int = 5, device: DeviceChoice = None) -> Any:
+    def classify(self, images: Any, top: int = 5, device: DeviceChoice = None, half: bool = False) -> Any:
         """The `top` most likely classes of each picture, with their probabilities."""
         from gpuconv.images import classify
 
-        return classify(self, images, top, device)
+        return classify(self, images, top, device, half)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the graph, weights and class names to one file, which `gpuconv.load` opens."""

@@ -57,6 +57,12 @@ def test_profile(linear):
     assert any(it["kernel"].startswith("WeightGradient") and it["gflops"] for it in kernels)
 
 
+def test_profile_and_tune_in_16_bits(linear):
+    arguments = linear, "--input", "28x28x1", "--batch-size", 4, "--half"
+    assert result("profile", *arguments)["milliseconds"] > 0
+    assert result("tune", *arguments)["findings"]
+
+
 def test_version():
     assert gpuconv("--version").stdout == f"gpuconv {version('gpuconv')}\n"
 

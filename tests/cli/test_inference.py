@@ -58,6 +58,15 @@ def test_flags_feed_the_model_and_travel_with_an_export(gpuconv):
         assert [it["probability"] for it in result["classes"]] == pytest.approx(scores[:0:-1] / scores.sum())
 
 
+def test_half_gives_nearly_the_same_classes(gpuconv):
+    gpuconv(f"export net.prototxt a.safetensors {FLAGS}")
+    exact, half = (
+        [found["probability"] for found in json.loads(gpuconv(command)[1])[0]["classes"]]
+        for command in ("predict a.safetensors photos --json", "predict a.safetensors photos --json --half")
+    )
+    assert half == pytest.approx(exact, rel=1e-2)
+
+
 def test_one_bad_picture_does_not_stop_the_rest(gpuconv):
     Path("photos/0.jpg").write_text("<html>")
     code, out, errors = gpuconv("predict net.prototxt photos --labels labels.txt --pixels 0-255")

@@ -10,7 +10,9 @@ from PIL import Image
 
 import gpuconv
 from gpuconv import Error, models
-from gpuconv.images import ImageFormat, model_input
+from gpuconv.gpu import open_device
+from gpuconv.gpu.dawn import with_matrix_cores
+from gpuconv.images import ImageFormat, model_input, read_image
 from gpuconv.nn.parameter import unfilled
 
 DATA = os.environ.get("GPUCONV_TEST_DATA")
@@ -155,3 +157,17 @@ def test_resnet18_names_the_photos():
     assert len(results) == 8
     for photo, best in zip(photos, results, strict=True):
         assert any(subjects.get(photo.stem, photo.stem) in it.label for it in best), (photo, best)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not DATA, reason="GPUCONV_TEST_DATA is not set")
+@pytest.mark.parametrize("schedule", ["staged", "matrix"])
+def test_resnet50_in_16_bits_is_within_a_hundredth(schedule):
+    if schedule == "matrix" and not with_matrix_cores(open_device().adapter):
+        pytest.skip("the adapter has no matrix cores")
+    model = gpuconv.load("timm/resnet50.a1_in1k")
+    x = model_input(model, read_image(min(Path(DATA, "photos").glob("*.jp*g"))))[None]
+    exact, half = model.predict(x), model.predict(x, device=open_device(schedule=schedule), half=True)
+    error = np.linalg.norm(half - exact) / np.linalg.norm(exact)
+    print(f"{schedule}: {error:.1e} of the norm, and {np.abs(half - exact).max():.1e} at most")
+    assert 0 < error < 1e-2
