@@ -28,7 +28,7 @@ def skip_copies(launches: Sequence[Launch], kept: Collection[Tensor]) -> list[La
                 for launch, name in others:
                     binding = launch.bindings[name]
                     launch.bindings[name] = replace(
-                        binding, tensor=whole, first_column=first + binding.first_column
+                        binding, tensor=whole, first_column=first + binding.first_column, part=binding.own
                     )
                 users[whole] = [*others, *(user for user in users[whole] if user[0] is not copy)]
                 continue

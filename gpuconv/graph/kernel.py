@@ -26,6 +26,13 @@ class Binding:
     writes: bool = False
     first_column: int = 0
     """Where the kernel's own columns start, if they are one part of a concatenation."""
+    part: Tensor | None = None
+    """That part, which `tensor` holds in place of a buffer of its own."""
+
+    @property
+    def own(self) -> Tensor:
+        """The tensor as the kernel's node knows it."""
+        return self.part or self.tensor
 
     @classmethod
     def output(cls, tensor: Tensor, parts: int = 1) -> "Binding":
