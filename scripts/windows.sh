@@ -47,10 +47,14 @@ fetch_python() {
 
 # Linux's pip has the network and its settings, but reads requirements as Linux: it would miss colorama.
 install_project() {
+    python3 - "$project/pyproject.toml" >"$home/requirements.txt" <<'END'
+import sys, tomllib
+project = tomllib.load(open(sys.argv[1], "rb"))["project"]
+print(*project["dependencies"], *project["optional-dependencies"]["viewer"], sep="\n")
+END
     python3 -m pip install --quiet --upgrade --no-compile --target "$python/Lib/site-packages" \
         --platform win_amd64 --python-version 3.12 --only-binary :all: \
-        "${project}[viewer]" colorama pip pytest setuptools
-    rm -r "$python"/Lib/site-packages/gpuconv*
+        --requirement "$home/requirements.txt" colorama pip pytest setuptools
     (cd "$project" && run -m pip install --quiet --no-index --no-deps --no-build-isolation --no-warn-script-location --editable .)
     cat "$project/pyproject.toml" >"$home/installed"
     echo "$project" >>"$home/installed"
