@@ -15,8 +15,7 @@ class Findings:
     """A choice, as a list of numbers, for each problem. Readers use it only if it is a candidate."""
 
     def __init__(self, device: Device) -> None:
-        adapter = device.adapter
-        identity = repr((adapter.name, adapter.backend, adapter.driver, device.target, _shader_digest()))
+        identity = repr((device.adapter.toolchain, device.target, _shader_digest()))
         self.path = cache_folder() / "tuning" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
         self.choices = self._read()
 

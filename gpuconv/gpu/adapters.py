@@ -1,7 +1,9 @@
 """Finding the adapters of this machine and choosing one."""
 
 import os
+import platform
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -39,6 +41,16 @@ class Adapter:
     def is_software(self) -> bool:
         return self.kind == "software"
 
+    @property
+    def has_suspect_compiler(self) -> bool:
+        """FXC is known to miscompile, and a program that used wgpu first may have loaded any DXC."""
+        return self.backend == "D3D12"
+
+    @property
+    def toolchain(self) -> tuple[str, ...]:
+        """All that turns WGSL into machine code. What is remembered of a shader holds while this stays."""
+        return self.name, self.backend, self.driver, wgpu.__version__
+
     def __str__(self) -> str:
         return f"{self.name} ({self.backend})"
 
@@ -62,9 +74,19 @@ def _enumerate() -> tuple[Adapter, ...]:
         found for found in wgpu.gpu.enumerate_adapters_sync() if found.info["backend_type"] in _BACKENDS
     ]
     return tuple(
-        Adapter(i, it.info["device"], it.info["backend_type"], kind(it), it.info["description"], it)
-        for i, it in enumerate(sorted(usable, key=rank))
+        Adapter(
+            index, found.info["device"], found.info["backend_type"], kind(found), _driver(found.info), found
+        )
+        for index, found in enumerate(sorted(usable, key=rank))
     )
+
+
+def _driver(info: Mapping[str, str]) -> str:
+    """wgpu describes neither DX12's drivers nor Metal's, which are a part of macOS."""
+    if info["backend_type"] == "D3D12":
+        # The driver's version is in place of the vendor.
+        return f"{info['vendor']}, {load_backend()}"
+    return f"macOS {platform.mac_ver()[0]}" if info["backend_type"] == "Metal" else info["description"]
 
 
 def choose_adapter(selector: int | str | None) -> Adapter:
@@ -76,7 +98,7 @@ def choose_adapter(selector: int | str | None) -> Adapter:
     by_index = [adapter for adapter in adapters if str(adapter.index) == wanted]
     # One digit is always an index; more may be a model number, such as 7900.
     by_text = [] if wanted.isdigit() and len(wanted) == 1 else adapters
-    matches = by_index or [it for it in by_text if wanted.replace("dx12", "d3d12") in str(it).lower()]
+    matches = by_index or [each for each in by_text if wanted.replace("dx12", "d3d12") in str(each).lower()]
     if not matches:
         origin = "GPUCONV_DEVICE" if selector is None else "device"
         choices = "; ".join(f"{adapter.index}: {adapter}" for adapter in adapters)

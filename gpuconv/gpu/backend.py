@@ -2,7 +2,7 @@
 
 import copy
 import re
-from contextlib import suppress
+import sys
 from functools import cache
 from typing import Any
 
@@ -10,13 +10,17 @@ from gpuconv.gpu import dx12
 
 
 @cache
-def load_backend() -> None:
+def load_backend() -> str:
+    """Gives the name of DX12's shader compiler, which is settled here."""
     from wgpu.backends.wgpu_native.extras import set_instance_extras
 
     _speed_up_cffi()
-    # A program that used wgpu first has settled these. On DX12 each kernel is verified all the same.
-    with suppress(RuntimeError):
-        set_instance_extras(**dx12.instance_settings())
+    compiler = dx12.choose_compiler()
+    try:
+        set_instance_extras(**compiler.settings if sys.platform == "win32" else {})
+    except RuntimeError:
+        return "the compiler that wgpu had already loaded"
+    return compiler.name
 
 
 def _speed_up_cffi() -> None:
@@ -29,7 +33,7 @@ def _speed_up_cffi() -> None:
     def parse_type(text: str) -> Any:
         words, narrow = set(re.findall(r"\w+", text)), copy.copy(parser)
         narrow._declarations = {
-            name: it for name, it in parser._declarations.items() if name.split()[-1] in words
+            name: value for name, value in parser._declarations.items() if name.split()[-1] in words
         }
         return type(parser).parse_type(narrow, text)
 
