@@ -14,6 +14,7 @@ from gpuconv.compiler.pipeline import Compiled, compile_graph
 from gpuconv.compiler.poison import GUARD_BYTES, run_poisoned
 from gpuconv.compiler.step import STEP_BYTES, Step
 from gpuconv.compiler.submissions import cost_limit, submissions
+from gpuconv.compiler.verification import vouch_for
 from gpuconv.errors import OutOfMemoryError
 from gpuconv.gpu import Device, Dispatch
 from gpuconv.graph import Array, Graph, Tensor
@@ -42,6 +43,10 @@ class Plan:
         batch = max((x.shape[0] for node in graph.nodes for x in node.inputs if x.scalar == "u32"), default=1)
 
         self._guard_bytes = GUARD_BYTES if current_options().poison else 0
+        # Poisoned kernels are not a user's, and the references judge them.
+        if not self._guard_bytes:
+            _check_sizes(everything, device, batch)
+            vouch_for(everything, device, batch)
         with device.lock:
             self.buffers = reserve(compiled, device, self._guard_bytes, batch)
             self._step = device.allocate(STEP_BYTES, "UNIFORM")
