@@ -18,7 +18,7 @@ from gpuconv.cli.options import (
 )
 from gpuconv.cli.output import note, print_json, print_line
 from gpuconv.cli.plans import BatchOption, warmed_plan
-from gpuconv.compiler.verification import Verdict, verifying
+from gpuconv.compiler.verification import Verdict, second_adapter, verifying
 from gpuconv.errors import DeviceError, Error, OutOfMemoryError
 from gpuconv.gpu import Device, open_device
 from gpuconv.graph import Shape
@@ -70,7 +70,7 @@ def check(
         standard = "the float64 references to 1e-4"
     else:
         _check_model(*subject, batch_size, half, opened, record)
-        standard = f"the other schedule at batch {batch_size}"
+        standard = f"the other schedule on {second_adapter(opened.adapter)}, at batch {batch_size}"
     failed = sum(not each["passed"] for each in checks)
     say("")
     say(f"{len(checks) - failed} of {len(checks)} checks agree with {standard}.")

@@ -1,15 +1,17 @@
 """Holding the very kernels of a plan to a second opinion. Each shape is another shader, which a compiler can
 get wrong although it gets a whole table of cases right.
 
-The second opinion is the same node under the other schedule and with its accesses checked. Its shaders walk
-the tensors in another order, by other index arithmetic, so a compiler is unlikely to break both alike.
+The second opinion is the same node under the other schedule, with its accesses checked, and through another
+compiler if the machine has one. Some index arithmetic is common to both schedules, so one compiler can break
+both alike.
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -23,7 +25,7 @@ from gpuconv.compiler.poison import GUARD_BYTES
 from gpuconv.compiler.probing import probes, run_alone
 from gpuconv.compiler.verified import Verified
 from gpuconv.errors import DeviceError
-from gpuconv.gpu import Device, Shader, open_device
+from gpuconv.gpu import Adapter, Device, Schedule, Shader, devices, open_device
 from gpuconv.gpu.interrupts import heed_interrupt
 from gpuconv.graph import Node
 from gpuconv.ops.conv import ConvOp
@@ -81,10 +83,22 @@ def vouch_for(launches: Sequence[Launch], device: Device, batch: int) -> None:
             listener(verdict)
         elif not verdict.passed:
             raise DeviceError(
-                f"{device.adapter} computes {verdict.kernel} of layer '{verdict.layer}' wrongly, so the "
-                "model was not run. Choose another adapter or backend with --device, or another batch size. "
+                f"{device.adapter} computes {verdict.kernel} of layer '{verdict.layer}' wrongly, judged by "
+                f"{second_adapter(device.adapter)}, so the model was not run. "
+                "Choose another adapter or backend with --device, or another batch size. "
                 "Please report this, with what 'gpuconv check MODEL' prints."
             )
+
+
+@cache
+def second_adapter(adapter: Adapter) -> Adapter:
+    """The best one with another compiler, or else the adapter itself. OpenGL's limits are too low."""
+    for other in devices():
+        if other.compiler != adapter.compiler and other.backend != "OpenGL":
+            # A driver that does not open may be the very reason that this adapter was chosen.
+            with suppress(DeviceError):
+                return open_device(other, announce=False).adapter
+    return adapter
 
 
 def _by_node(launches: Sequence[Launch]) -> list[list[Launch]]:
@@ -128,7 +142,8 @@ def _verify(launches: Sequence[Launch], device: Device, batch: int) -> Verdict:
 def _other_device(node: Node, device: Device) -> Device:
     # An op that was made for a Target has that schedule in the shape of its result.
     cooperates = device.target.cooperates == hasattr(node.op, "target")
-    return open_device(device.adapter, schedule="staged" if cooperates else "direct")
+    schedule: Schedule = "staged" if cooperates else "direct"
+    return open_device(second_adapter(device.adapter), schedule=schedule, announce=False)
 
 
 def _plain(node: Node) -> list[Node]:

@@ -42,6 +42,11 @@ class Adapter:
         return self.kind == "software"
 
     @property
+    def compiler(self) -> str:
+        """Adapters that agree in this share a shader compiler, and its faults."""
+        return self.backend if self.backend == "D3D12" else f"{self.backend} {self.driver}"
+
+    @property
     def has_suspect_compiler(self) -> bool:
         """FXC is known to miscompile, and a program that used wgpu first may have loaded any DXC."""
         return self.backend == "D3D12"

@@ -27,17 +27,19 @@ def open_device(
     schedule: Schedule | None = None,
     limits: Mapping[str, int] | None = None,
     features: bool = True,
+    announce: bool = True,
 ) -> Device:
     """An adapter's shared Device, or with `half` its fastest one for 16 bits. A Device stays as it is.
 
-    Checks force a `schedule`, lower `limits`, or forgo `features`.
+    Checks force a `schedule`, lower `limits`, or forgo `features`. To `announce` is to warn of software.
     """
     claim_driver()
     if isinstance(selector, Device):
         return selector
     with _opening:
         adapter = selector if isinstance(selector, Adapter) else choose_adapter(selector)
-        _announce(adapter)
+        if announce:
+            _announce(adapter)
         chosen = schedule or _schedule_for(adapter, half)
         return _open(adapter, chosen, frozenset((limits or {}).items()), features)
 

@@ -132,3 +132,19 @@ def test_parts_that_are_stored_straight_into_a_concatenation(suspect, miscompile
     miscompile("Conv", "row * 5 + 2 + column", "row * 5 + 1 + column")
     with pytest.raises(DeviceError, match="layer 'middle'"):
         Branches().predict(X, device=suspect)
+
+
+def test_a_fault_that_both_schedules_share_is_found_by_another_compiler(suspect, monkeypatch):
+    def broken(template, **variables):
+        source = render(template, **variables)
+        is_hit = variables["software"] == faulty.is_software
+        return source.replace("let clean = value;", "let clean = 2 * value;") if is_hit else source
+
+    # Each stands for a compiler, and the templates can tell them apart by their kind.
+    faulty = replace(suspect.adapter, driver="faulty", kind="discrete")
+    sound = replace(suspect.adapter, driver="sound", kind="software")
+    monkeypatch.setattr(verification, "devices", lambda: [faulty, sound])
+    render = dispatch.render
+    monkeypatch.setattr(dispatch, "render", broken)
+    with pytest.raises(DeviceError, match="wrongly"):
+        network().predict(X, device=faulty)
