@@ -22,10 +22,16 @@ fn run(workgroup: u32, thread: u32) {
     let column = workgroup % BAND * TEAMS_ACROSS + team / TEAMS_DOWN;
 {% endif %}
     let has_result = row < TEAM_ROWS && column < COLUMNS;
-    if has_result {
-        let stop = min(first_term(row) + RUN_TERMS, rolled(TERM_COUNT));
-        for (var term = first_term(row) + member; term < stop; term += TEAM_SIZE) {
+    let stop = min(first_term(row) + RUN_TERMS, rolled(TERM_COUNT));
+    var term = first_term(row) + member;
+    // With the test on top, lavapipe runs the body even for lanes that have no term, and under Wine that crashes.
+    if has_result && term < stop {
+        loop {
             take(row, term, column);
+            continuing {
+                term += TEAM_SIZE;
+                break if term >= stop;
+            }
         }
     }
     let total = team_total(thread);
