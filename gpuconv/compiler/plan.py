@@ -1,6 +1,5 @@
 """A compiled graph on a device: buffers and dispatches that are built once and replayed at each step."""
 
-import gc
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +7,6 @@ import wgpu
 from numpy.typing import NDArray
 
 from gpuconv.compiler.dispatch import bind
-from gpuconv.compiler.lowering import Launch
 from gpuconv.compiler.options import current_options
 from gpuconv.compiler.pipeline import Compiled, compile_graph
 from gpuconv.compiler.poison import GUARD_BYTES, run_poisoned
@@ -45,7 +43,7 @@ class Plan:
         self._guard_bytes = GUARD_BYTES if current_options().poison else 0
         # Poisoned kernels are not a user's, and the references judge them.
         if not self._guard_bytes:
-            _check_sizes(everything, device, batch)
+            _check_room(compiled, device, batch)
             vouch_for(everything, device, batch)
         with device.lock:
             self.buffers = reserve(compiled, device, self._guard_bytes, batch)
@@ -58,7 +56,7 @@ class Plan:
         self._written_step: Step | None = None
         self._prepared_versions: list[int] | None = None
         bindings = (binding for launch in self.launches for binding in launch.bindings.values())
-        self._assigned = [it.tensor.state for it in bindings if it.writes and it.tensor.state]
+        self._assigned = [each.tensor.state for each in bindings if each.writes and each.tensor.state]
 
     @property
     def all_dispatches(self) -> list[Dispatch]:
@@ -108,22 +106,29 @@ class Plan:
         return last
 
 
-def _check_sizes(launches: Sequence[Launch], device: Device, batch: int) -> None:
+def _check_room(compiled: Compiled, device: Device, batch: int) -> None:
+    """A software adapter grants buffers that it cannot fill, so their sum is asked about first."""
     limit = min(device.target.buffer_bytes, _LARGEST_TENSOR_BYTES)
-    sizes = [(it.tensor.nbytes, launch.node.layer) for launch in launches for it in launch.bindings.values()]
+    sizes = [
+        (binding.tensor.nbytes, launch.node.layer)
+        for launch in compiled.preparations + compiled.launches
+        for binding in launch.bindings.values()
+    ]
     size, layer = max(sizes, default=(0, ""))
     if size > limit:
         raise OutOfMemoryError(
             f"layer '{layer}' needs a tensor of {size / 1e6:,.0f} MB, but the limit on {device.adapter} "
             f"is {limit / 1e6:,.0f} MB. {_remedy(batch * limit // size)}"
         )
+    if (share := device.share_that_fits(sum(slot.size for slot in compiled.slots))) < 1:
+        raise _shortage(compiled, device, batch, share)
 
 
 def reserve(
     compiled: Compiled, device: Device, guard_bytes: int = 0, batch: int = 1
 ) -> dict[Tensor, wgpu.GPUBuffer]:
     """A buffer for each tensor. Alone, it tells whether a plan would fit without compiling its shaders."""
-    _check_sizes(compiled.preparations + compiled.launches, device, batch)
+    _check_room(compiled, device, batch)
     buffers = {x: state.buffer(device) for state, x in compiled.states.items()}
     needed, obtained = sum(slot.size for slot in compiled.slots), 0
     for slot in compiled.slots:
@@ -133,10 +138,7 @@ def reserve(
             # The traceback would otherwise hold the memory that a smaller batch needs.
             buffers.clear()
             buffer = None
-            raise OutOfMemoryError(
-                f"a batch of {batch} needs {compiled.memory_bytes / 1e6:,.0f} MB, more than {device.adapter} "
-                f"has free. {_remedy(batch * obtained // needed)}"
-            ) from None
+            raise _shortage(compiled, device, batch, obtained / needed) from None
         buffers |= dict.fromkeys(slot.tensors, buffer)
         obtained += slot.size
     return buffers | {view: buffers[x] for view, x in compiled.owners.items() if x in buffers}
@@ -146,10 +148,15 @@ def _allocate_or_collect(device: Device, size: int) -> wgpu.GPUBuffer:
     try:
         return device.allocate(size)
     except OutOfMemoryError:
-        # Python's collector knows nothing of device memory, which dropped models may still hold.
-        gc.collect()
-        device.wait()
+        device.collect()
         return device.allocate(size)
+
+
+def _shortage(compiled: Compiled, device: Device, batch: int, share: float) -> OutOfMemoryError:
+    return OutOfMemoryError(
+        f"a batch of {batch} needs {compiled.memory_bytes / 1e6:,.0f} MB, more than {device.adapter} "
+        f"has free. {_remedy(int(batch * share))}"
+    )
 
 
 def _remedy(batch: int) -> str:

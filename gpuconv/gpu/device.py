@@ -1,10 +1,12 @@
 """An open adapter: its buffers, its compiled pipelines and its queue."""
 
+import gc
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 from gpuconv.errors import DeviceError, OutOfMemoryError
 from gpuconv.gpu.adapters import Adapter
 from gpuconv.gpu.interrupts import heed_interrupt, uninterrupted
+from gpuconv.gpu.memory import free_bytes
 from gpuconv.gpu.pacing import Pacer
 from gpuconv.gpu.process import claim_driver
 from gpuconv.gpu.runtime import Dispatch, Runtime, Shader
@@ -22,6 +25,10 @@ from gpuconv.gpu.target import Target
 
 # Running out of memory inside write_buffer loses the device, so large uploads go in pieces.
 _UPLOAD_BYTES = 32 << 20
+# Not worth asking the system about.
+_SMALL_BYTES = 16 << 20
+# A software adapter shares its memory with its compiler, its threads and the host's batches.
+_HEADROOM_BYTES = 512 << 20
 _CACHED_PIPELINES = 1024
 _COUNTER_BYTES = 4
 _KEPT_STAGING_BYTES = 1 << 20
@@ -46,7 +53,7 @@ class Device:
         """Held from writing a plan's inputs to reading its outputs."""
         self._fault: str | None = None
         self._pipelines: OrderedDict[Shader, wgpu.GPUComputePipeline] = OrderedDict()
-        self._pacer = Pacer(self.handle.queue.on_submitted_work_done_sync)
+        self._pacer = Pacer(partial(_drain, runtime, self.handle))
         self._submitted: int | None = 0
         self._staging: wgpu.GPUBuffer | None = None
         self._finished = self.allocate(_COUNTER_BYTES)
@@ -71,15 +78,30 @@ class Device:
 
     def allocate(self, size: int, usage: str = "STORAGE|COPY_SRC") -> wgpu.GPUBuffer:
         """A buffer of zeros."""
+        refusal = f"{self.adapter} has no room for {size / 1e6:,.0f} MB. Use a smaller batch or model."
+        if self.share_that_fits(size) < 1:
+            raise OutOfMemoryError(refusal)
         with self._in_use():
             try:
                 return self.handle.create_buffer(size=size, usage=f"{usage}|COPY_DST")
             except self.runtime.api.GPUError as error:
                 if "lost" in str(error):
                     raise
-                raise OutOfMemoryError(
-                    f"{self.adapter} has no room for {size / 1e6:,.0f} MB. Use a smaller batch or model."
-                ) from error
+                raise OutOfMemoryError(refusal) from error
+
+    def share_that_fits(self, size: int) -> float:
+        """How much of `size` bytes there is room for, as far as can be told without allocating them."""
+        if size < _SMALL_BYTES:
+            return 1.0
+        wanted = size + min(size, _HEADROOM_BYTES if self.adapter.is_software else 0)
+        if wanted > free_bytes(self.adapter):
+            self.collect()
+        return max(0.0, min(free_bytes(self.adapter) / wanted, 1.0))
+
+    def collect(self) -> None:
+        """Free what dropped models still hold. Python's collector knows nothing of device memory."""
+        gc.collect()
+        self.wait()
 
     def write(self, buffer: wgpu.GPUBuffer, array: NDArray[Any]) -> None:
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
@@ -102,7 +124,7 @@ class Device:
             encoder.copy_buffer_to_buffer(self._finished, 0, staging, size, _COUNTER_BYTES)
             self._submit_counted(encoder)
             # Plain "READ" would first submit nothing, to flush writes that have just gone.
-            staging.map_sync("READ_NOSYNC", 0, needed)
+            self.runtime.wait_for(staging.map_async("READ_NOSYNC", 0, needed))
             words = np.frombuffer(staging.read_mapped(), np.uint32)
             staging.unmap()
             if staging.size <= _KEPT_STAGING_BYTES:
@@ -200,5 +222,9 @@ class Device:
         """Block until every queued write and dispatch is done."""
         with self._in_use():
             self.handle.queue.submit([self.handle.create_command_encoder().finish()])
-            self.handle.queue.on_submitted_work_done_sync()
+            _drain(self.runtime, self.handle)
             self._pacer.found_idle()
+
+
+def _drain(runtime: Runtime, device: wgpu.GPUDevice) -> None:
+    runtime.wait_for(device.queue.on_submitted_work_done_async())

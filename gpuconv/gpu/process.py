@@ -19,12 +19,17 @@ def claim_driver() -> None:
         )
 
 
-def _disown_driver() -> None:
+def disown_driver() -> None:
+    """From now on, none of the driver's objects is released."""
+    for kind in wgpu.GPUObjectBase, wgpu.GPUAdapter, wgpu.GPUCanvasContext:
+        kind.__del__ = lambda self: None
+
+
+def _leave_driver_to_parent() -> None:
     """Keep the child from shutting down what is its parent's."""
     if not _users:
         return
-    for kind in wgpu.GPUObjectBase, wgpu.GPUAdapter, wgpu.GPUCanvasContext:
-        kind.__del__ = lambda self: None
+    disown_driver()
     # Mesa's exit handler joins threads that the child lacks. The newest handler runs first, once Python has
     # flushed and closed its own files, and this one leaves with the status that glibc passes it.
     if hasattr(libc := ctypes.CDLL(None), "on_exit"):
@@ -32,4 +37,4 @@ def _disown_driver() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_driver)
+    os.register_at_fork(after_in_child=_leave_driver_to_parent)

@@ -14,7 +14,12 @@ from typing import Any, NamedTuple
 import wgpu
 
 from gpuconv.gpu.dx12 import without_aliases
+from gpuconv.gpu.process import disown_driver
 from gpuconv.gpu.target import MatrixShape
+
+_TURN_SECONDS = 0.25
+# On Metal, wgpu waits for ever for work that the watchdog has killed. A submission takes under a second.
+_METAL_PATIENCE_SECONDS = 60.0
 
 
 class Shader(NamedTuple):
@@ -48,6 +53,9 @@ class Runtime(ABC):
     @abstractmethod
     def nanoseconds_per_tick(self, device: wgpu.GPUDevice) -> float: ...
 
+    def wait_for(self, promise: wgpu.GPUPromise) -> None:
+        promise.sync_wait()
+
     def record(self, compute: wgpu.GPUComputePassEncoder, work: Iterable[Dispatch]) -> None:
         """These calls only append to a list, which `finish` validates, so their wrappers add only time."""
         lib, null, encoder = self.native.lib, self.native.ffi.NULL, compute._internal
@@ -77,7 +85,7 @@ class Wgpu(Runtime):
         from wgpu.backends.wgpu_native import _api
 
         self.api, self.native, self.features = wgpu, _api, adapter.features
-        self._adapter = adapter
+        self._adapter, self._backend = adapter, adapter.info["backend_type"]
 
     def request_device(self, features: Sequence[str], limits: Mapping[str, int]) -> wgpu.GPUDevice:
         return self._adapter.request_device_sync(required_features=features, required_limits=dict(limits))
@@ -89,11 +97,20 @@ class Wgpu(Runtime):
         finally:
             threads.shutdown(cancel_futures=True)
 
+    def wait_for(self, promise: wgpu.GPUPromise) -> None:
+        """In short turns, during which Windows holds Ctrl-C back. Time spent suspended does not count."""
+        turns = 0
+        while not promise._thread_event.wait(_TURN_SECONDS):
+            turns += 1
+            if self._backend == "Metal" and turns * _TURN_SECONDS > _METAL_PATIENCE_SECONDS:
+                # Releasing anything would wait for the same work.
+                disown_driver()
+                raise RuntimeError("its work never finished, as when macOS stops it for taking too long")
+        promise.sync_wait()
+
     def _pipeline(self, device: wgpu.GPUDevice, shader: Shader) -> wgpu.GPUComputePipeline:
         native = self.native
-        code = (
-            without_aliases(shader.source) if self._adapter.info["backend_type"] == "D3D12" else shader.source
-        )
+        code = without_aliases(shader.source) if self._backend == "D3D12" else shader.source
         source = native.new_struct_p("WGPUShaderSourceWGSL *", code=native.to_c_string_view(code))
         source.chain.sType = native.lib.WGPUSType_ShaderSourceWGSL
         descriptor = native.new_struct_p(

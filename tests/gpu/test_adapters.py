@@ -66,3 +66,10 @@ def test_import_is_light():
     )
     code = f"import sys, gpuconv; print([name for name in {heavy} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_drivers_that_wgpu_leaves_blank_are_named(monkeypatch):
+    monkeypatch.setattr("platform.mac_ver", lambda: ("15.2", (), "arm64"))
+    assert adapters._driver({"backend_type": "Metal", "description": "", "vendor": ""}) == "macOS 15.2"
+    dx12 = adapters._driver({"backend_type": "D3D12", "description": "", "vendor": "32.0.21.1"})
+    assert dx12.startswith("32.0.21.1, ")

@@ -1,6 +1,7 @@
-"""A failing device is a clear error, never an abort, a hang or a wrong answer."""
+"""A device that fails or fills up is a clear error, and never a hang or a wrong answer."""
 
 import os
+import re
 import subprocess
 import sys
 import weakref
@@ -57,7 +58,7 @@ def test_an_interrupted_submission_is_not_taken_for_a_dropped_one(spare, monkeyp
 
 
 @pytest.mark.parametrize("use", ["model.predict(x)", "gpuconv.nn.Linear(3, 5).predict(x)", "device.wait()"])
-def test_a_lost_device(use):
+def test_a_destroyed_device(use):
     code = f"""
 device = gpuconv.gpu.open_device()
 device.handle.destroy()
@@ -144,3 +145,55 @@ def test_training_says_when_no_batch_would_fit(small):
     trainer = Trainer(nn.Sequential(nn.Flatten(), nn.Linear(4096, 100)), optim.Adam(), device=small)
     with pytest.raises(OutOfMemoryError, match=r"a batch of 8 needs .* Not even one sample fits"):
         trainer.step(IMAGES[:8], LABELS[:8])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
+@pytest.mark.parametrize(("limit", "usage"), [("RLIMIT_AS", "VmSize"), ("RLIMIT_DATA", "VmData")])
+def test_a_software_adapter_under_a_memory_limit_names_a_batch_that_fits(limit, usage):
+    """The step needs 10 GB. The limit starts from what the process holds, which grows with the cores."""
+    if not open_device().adapter.is_software:
+        pytest.skip("needs a software adapter")
+    code = f"""
+import re, resource, numpy as np
+from gpuconv import Trainer, nn, optim
+held = re.search(r"{usage}:\\s*(\\d+)", open("/proc/self/status").read())
+resource.setrlimit(resource.{limit}, (1024 * int(held[1]) + (2 << 30), resource.RLIM_INFINITY))
+layers = [layer for _ in range(36) for layer in (nn.Conv2d(4, 4, 1), nn.ReLU())]
+trainer = Trainer(nn.Sequential(*layers, nn.GlobalAvgPool()), optim.SGD(0.01))
+x, y = np.ones((256, 256, 256, 4), np.uint8), np.zeros(256)
+try:
+    trainer.step(x, y)
+except gpuconv.Error as error:
+    print(error)
+    batch = int(str(error).split()[-3])
+    print(batch > 8, float(trainer.step(x[:batch], y[:batch]).loss) > 0)
+"""
+    message, outcome = in_own_process(code).splitlines()
+    assert re.fullmatch(r"a batch of 256 needs 10,\d{3} MB.* A batch of \d+ would fit\.", message)
+    assert outcome == "True True"
+
+
+def test_memory_that_a_driver_would_page_out_is_refused(spare, monkeypatch):
+    monkeypatch.setattr("gpuconv.gpu.device.free_bytes", lambda adapter: 50e6)
+    with pytest.raises(OutOfMemoryError, match="no room for 60 MB"):
+        spare.allocate(60_000_000)
+    trainer = Trainer(nn.Sequential(nn.Conv2d(4, 128, 1), nn.GlobalAvgPool()), optim.SGD(), device=spare)
+    with pytest.raises(OutOfMemoryError, match=r"A batch of \d+ would fit"):
+        trainer.step(IMAGES, LABELS)
+
+
+def test_work_that_never_finishes_on_metal_is_an_error_and_the_process_can_end():
+    code = """
+from gpuconv.gpu import runtime
+device = gpuconv.gpu.open_device()
+device.runtime._backend, runtime._METAL_PATIENCE_SECONDS = "Metal", 0.5
+device.wait()
+# No completion is reported from now on.
+device.runtime.native.GPUPromise._wgpu_set_input = lambda promise, result: None
+for _ in range(2):
+    try:
+        model.predict(x)
+    except gpuconv.Error as error:
+        print(error)
+"""
+    assert in_own_process(code).count("its work never finished") == 2
