@@ -35,6 +35,12 @@ def half_device(request):
 
 
 @pytest.fixture
+def no_display(monkeypatch):
+    """macOS and Windows have one whatever the environment says."""
+    monkeypatch.setattr("glfw.init", lambda: False)
+
+
+@pytest.fixture
 def symlink():
     """Make a link, or skip the test where the system refuses one."""
 

@@ -34,8 +34,6 @@ def live_buffers(monkeypatch):
 
     gpuconv.gpu.open_device()
     monkeypatch.setattr(Device, "allocate", watched)
-    monkeypatch.delenv("DISPLAY", raising=False)
-    monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
     gc.disable()
     yield lambda: len(made)
     gc.enable()
@@ -118,7 +116,7 @@ def test_a_fit_that_diverged(live_buffers):
 
 
 @pytest.mark.parametrize("has_folder", [False, True])
-def test_a_closed_viewer(has_folder, live_buffers, tmp_path):
+def test_a_closed_viewer(has_folder, no_display, live_buffers, tmp_path):
     trainer = Trainer(network(), optim.SGD(0.1, 0.9))
     watcher = trainer.view(X, Y, out=tmp_path if has_folder else None)
     assert (watcher.display is not None) == has_folder

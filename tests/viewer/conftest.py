@@ -11,10 +11,8 @@ from gpuconv.gpu import open_device
 
 
 @pytest.fixture(autouse=True)
-def _no_display(monkeypatch):
+def _headless(no_display):
     """No test opens a window on the desktop of whoever runs it."""
-    monkeypatch.delenv("DISPLAY", raising=False)
-    monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
 
 
 @pytest.fixture(scope="session")

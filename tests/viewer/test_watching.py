@@ -13,12 +13,6 @@ from gpuconv.viewer.progress import Curve
 from gpuconv.viewer.ui import keys
 
 
-@pytest.fixture(autouse=True)
-def _headless(monkeypatch):
-    """macOS and Windows have a display whatever the environment says."""
-    monkeypatch.setattr("glfw.init", lambda: False)
-
-
 @pytest.fixture
 def make_trainer(build):
     return lambda: Trainer(build(), optim.SGD(0.1, momentum=0.9))
