@@ -1,5 +1,6 @@
 // Draws maps as a grid of tiles, straight from the tensor's buffer: values [rows, channels] -> pixels.
 // An invocation finds its pixel's tile and cell, reads the value there and looks up its colour.
+// Dawn's device checks no index, so each one that the host's numbers lead to is clamped here.
 
 alias Word = u32;
 {% include "viewer/maps.wgsl" %}
@@ -35,7 +36,7 @@ fn cover(@builtin(vertex_index) corner: u32) -> @builtin(position) vec4f {
 }
 
 fn shade(look: u32, level: f32) -> vec4f {
-    return textureLoad(palettes, vec2u(min(u32(saturate(level) * 256), 255), look), 0);
+    return textureLoad(palettes, vec2u(min(u32(saturate(level) * 256), 255), min(look, CATEGORIES)), 0);
 }
 
 fn span(extremes: Extremes) -> vec2f {
@@ -61,6 +62,10 @@ fn row_of(cell: vec2u) -> u32 {
     return select(maps.rows, (within.y * maps.window.x + within.x) * maps.depth + input, input < maps.depth);
 }
 
+fn stored(index: u32) -> f32 {
+    return values[min(index, arrayLength(&values) - 1)];
+}
+
 fn cell_colour(channel: u32, cell: vec2u, look: u32, range: vec2f) -> vec4f {
     let row = row_of(cell);
     if row >= maps.rows {
@@ -68,11 +73,11 @@ fn cell_colour(channel: u32, cell: vec2u, look: u32, range: vec2f) -> vec4f {
     }
     let at = row * maps.stride + channel;
     if maps.in_colour != 0 {
-        let rgb = vec3f(values[at + maps.colours.r], values[at + maps.colours.g], values[at + maps.colours.b]);
+        let rgb = vec3f(stored(at + maps.colours.r), stored(at + maps.colours.g), stored(at + maps.colours.b));
         let weights = vec3f(centred(rgb.r, range), centred(rgb.g, range), centred(rgb.b, range));
         return vec4f(select(weights, rgb, look == PICTURE), 1);
     }
-    let value = values[at];
+    let value = stored(at);
     if !is_finite(value) {
         return NOT_FINITE;
     }
@@ -102,7 +107,7 @@ fn map_colour(channel: u32, pixel: vec2f, range: vec2f) -> vec4f {
 
 fn value_at(channel: u32, cell: vec2f) -> f32 {
     let row = row_of(vec2u(clamp(cell, vec2f(), vec2f(maps.window - 1))));
-    return values[min(row, maps.rows - 1) * maps.stride + channel];
+    return stored(min(row, maps.rows - 1) * maps.stride + channel);
 }
 
 // A coarse map, smoothed to lie over the picture. Only what is above zero glows.
@@ -130,7 +135,7 @@ fn paint(@builtin(position) position: vec4f) -> @location(0) vec4f {
     if any(place < vec2f()) || any(pixel > mosaic.tile) || u32(place.x) >= mosaic.across || number >= mosaic.count {
         return vec4f();
     }
-    let channel = mosaic.first + number;
+    let channel = min(mosaic.first + number, maps.channels - 1);
     var colour: vec4f;
     if mosaic.look == HEAT {
         colour = heat_colour(channel, pixel, range_of(channel));
