@@ -41,7 +41,34 @@ def obstacle(device: Device) -> str | None:
     with warnings.catch_warnings(action="ignore"):
         if not glfw.init():
             return "there is no display"
-    return "the OpenGL adapter cannot show a window" if device.adapter.backend == "OpenGL" else None
+        # OpenGL offers formats, and aborts all the same.
+        if device.adapter.backend == "OpenGL" or not _can_present(device):
+            return f"{device.adapter} cannot show a window on this display"
+    return None
+
+
+def _can_present(device: Device) -> bool:
+    """Tried on a window that is never shown."""
+    if not (handle := _new_window((1, 1), "", is_visible=False)):
+        return False
+    surface = _surface_of(handle, device)
+    formats = device.runtime.surface_formats(surface, device.handle)
+    # The surface must go before the window that it belongs to.
+    del surface
+    glfw.destroy_window(handle)
+    return FORMAT in formats
+
+
+def _new_window(size: Size, title: str, is_visible: bool = True) -> Any:
+    glfw.window_hint(glfw.CLIENT_API, glfw.NO_API)
+    glfw.window_hint(glfw.SCALE_TO_MONITOR, True)
+    glfw.window_hint(glfw.VISIBLE, is_visible)
+    return glfw.create_window(*size, title, None, None)
+
+
+def _surface_of(handle: Any, device: Device) -> Any:
+    # Without vsync, presenting never holds up a training step.
+    return device.runtime.api.gpu.get_canvas_context({**get_glfw_present_info(handle), "vsync": False})
 
 
 class Window:
@@ -52,14 +79,9 @@ class Window:
         self.frames = 0
         self.was_touched = True
         """Whether anything has happened to it since it was last drawn."""
-        glfw.window_hint(glfw.CLIENT_API, glfw.NO_API)
-        glfw.window_hint(glfw.SCALE_TO_MONITOR, True)
-        self._handle = glfw.create_window(*SIZE, f"gpuconv: {printable(scene.title)}", None, None)
+        self._handle = _new_window(SIZE, f"gpuconv: {printable(scene.title)}")
         self._fit_monitor()
-        # Without vsync, presenting never holds up a training step.
-        self._surface = self._api.gpu.get_canvas_context(
-            {**get_glfw_present_info(self._handle), "vsync": False}
-        )
+        self._surface = _surface_of(self._handle, device)
         self._surface.set_physical_size(*self.size)
         self._surface.configure(device=device.handle, format=FORMAT)
         self._listen()

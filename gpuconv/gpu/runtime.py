@@ -56,6 +56,16 @@ class Runtime(ABC):
     def wait_for(self, promise: wgpu.GPUPromise) -> None:
         promise.sync_wait()
 
+    def surface_formats(self, surface: wgpu.GPUCanvasContext, device: wgpu.GPUDevice) -> set[str]:
+        """Empty if the device cannot present there. The Python layers then make some up, and wgpu aborts."""
+        native = self.native
+        found = native.ffi.new("WGPUSurfaceCapabilities *")
+        native.lib.wgpuSurfaceGetCapabilities(surface._surface_id, device.adapter._internal, found)
+        names = native.enum_int2str["TextureFormat"]
+        formats = {names.get(found.formats[index], "") for index in range(found.formatCount)}
+        native.lib.wgpuSurfaceCapabilitiesFreeMembers(found[0])
+        return formats
+
     def record(self, compute: wgpu.GPUComputePassEncoder, work: Iterable[Dispatch]) -> None:
         """These calls only append to a list, which `finish` validates, so their wrappers add only time."""
         lib, null, encoder = self.native.lib, self.native.ffi.NULL, compute._internal

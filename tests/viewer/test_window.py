@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -17,15 +18,20 @@ pytestmark = pytest.mark.skipif(
     not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs Xvfb and xdotool"
 )
 
-# Trains until its window has gone, and then some more. The file `steps` counts its steps.
-TRAINING = """
+SETTING_UP = """
+import os
 import numpy as np
 from gpuconv import Trainer, manual_seed, nn, optim
 
 manual_seed(0)
 random = np.random.default_rng(0)
 x, y = random.normal(size=(8, 8, 8, 1)), random.integers(0, 4, 8)
-trainer = Trainer(nn.Sequential(nn.Conv2d(1, 4, 3), nn.GlobalAvgPool()), optim.SGD(0.05))
+model = nn.Sequential(nn.Conv2d(1, 4, 3), nn.GlobalAvgPool())
+trainer = Trainer(model, optim.SGD(0.05), mixed_precision=os.environ.get("GPUCONV_SCHEDULE") == "matrix")
+print("through", trainer.device.runtime.api.__name__)
+"""
+# Trains until its window has gone, and then some more. The file `steps` counts its steps.
+TRAINING = f"""{SETTING_UP}
 with open("steps", "wb", buffering=0) as steps:
     while trainer.view(x, y).display:
         steps.write(b".")
@@ -100,15 +106,32 @@ class Desktop:
         x11.XCloseDisplay(server)
 
 
-@pytest.fixture
-def desktop(tmp_path):
-    command = ["Xvfb", "-displayfd", "1", "-noreset", "-screen", "0", "1440x900x24"]
+@contextmanager
+def x_server(depth=24):
+    command = ["Xvfb", "-displayfd", "1", "-noreset", "-screen", "0", f"1440x900x{depth}"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
-        desktop = Desktop(f":{server.stdout.readline().strip()}", tmp_path)
+        try:
+            yield f":{server.stdout.readline().strip()}"
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(params=["wgpu", "wgpudawn"])
+def runtime(request, monkeypatch):
+    """Mixed precision on matrix cores puts the trainer, and so its window, on Dawn."""
+    if request.param == "wgpudawn":
+        request.getfixturevalue("matrix_cores")
+        monkeypatch.setenv("GPUCONV_SCHEDULE", "matrix")
+    return request.param
+
+
+@pytest.fixture
+def desktop(runtime, tmp_path):
+    with x_server() as name:
+        desktop = Desktop(name, tmp_path)
         with desktop.program:
             yield desktop
             desktop.program.kill()
-        server.terminate()
 
 
 def test_select_zoom_pause_resize_and_close(desktop):
@@ -154,6 +177,24 @@ def test_select_zoom_pause_resize_and_close(desktop):
     assert "learning rate changed from 0.05 to 0.025" in desktop.trains_on()
 
 
-def test_training_outlives_a_window_that_is_destroyed(desktop):
+def test_training_outlives_a_window_that_is_destroyed(desktop, runtime):
     desktop.do("windowclose", desktop.window())
-    desktop.trains_on()
+    assert f"through {runtime}\n" in desktop.trains_on()
+
+
+def test_an_adapter_that_cannot_present_writes_frames_to_the_run_folder(runtime, tmp_path):
+    """No Vulkan driver presents on a screen of 256 colours."""
+    fitting = SETTING_UP + 'trainer.fit((x, y), 2, 8, out="run", view=True)'
+    with x_server(depth=8) as name:
+        done = subprocess.run(
+            [sys.executable, "-c", fitting],
+            cwd=tmp_path,
+            env={**os.environ, "DISPLAY": name},
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+            check=False,
+        )
+    assert done.returncode == 0, done.stderr
+    assert "cannot show a window" in done.stderr
+    assert (tmp_path / "run/frames/step-0000002.png").exists()
