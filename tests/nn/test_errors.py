@@ -13,7 +13,7 @@ LABELS = np.arange(4)
 
 @pytest.fixture(autouse=True)
 def _no_device_work(monkeypatch):
-    for method in "allocate", "pipeline", "submit":
+    for method in "allocate", "pipelines", "submit":
         monkeypatch.setattr(Device, method, lambda *args: pytest.fail("the device was used"))
 
 
