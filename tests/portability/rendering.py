@@ -11,6 +11,7 @@ from gpuconv.compiler import compiling, dispatch
 from gpuconv.compiler.algorithms import Algorithm
 from gpuconv.gpu import open_device
 from gpuconv.gpu.shaders import render
+from gpuconv.gpu.target import MatrixShape
 from gpuconv.ops.tiles import tiles_for
 from gpuconv.reference.case import Case
 from gpuconv.reference.cases import MAP, TABLE, conv
@@ -59,14 +60,27 @@ def _compile_everything(open_with):
 
 def engine_shaders(kind):
     """As an adapter of this kind gets them."""
-    sources = {render("heartbeat.wgsl")}
+    opener = partial(modest_device, open_device().adapter, kind)
+    return [render("heartbeat.wgsl"), *_rendered(partial(_compile_everything, opener))]
+
+
+def matrix_shaders():
+    """As a Radeon's matrix cores get them. Only Tint knows their types."""
+    device = modest_device(open_device().adapter, "discrete")
+    shape = MatrixShape(16, 16, 16, subgroup_size=32, fixes_subgroup_size=False)
+    device.target = replace(device.target, has_f16=True, matrix=shape, subgroup_size=32)
+    return [source for source in _rendered(partial(_train_in_half, device)) if "subgroup_matrix" in source]
+
+
+def _rendered(work):
+    sources = set()
 
     def record(template, **variables):
         sources.add(render(template, **variables))
         return "@compute @workgroup_size(1) fn main() {}"
 
     with patch.object(dispatch, "render", record):
-        _compile_everything(partial(modest_device, open_device().adapter, kind))
+        work()
     return sorted(sources)
 
 
@@ -75,7 +89,13 @@ def viewer_shaders():
     from gpuconv.viewer.ui.painter import Painter
 
     device = modest_device(open_device().adapter, "discrete")
-    with patch.object(device.handle, "create_shader_module", wraps=device.handle.create_shader_module) as spy:
+    with patch.object(
+        device.handle, "create_shader_module", wraps=device.handle.create_shader_module
+    ) as drawing:
         Painter(device)
+    with patch.object(device, "pipelines", wraps=device.pipelines) as computing:
         Maps.of_picture(device, np.zeros((2, 2, 3), np.uint8)).summary()
-    return [call.kwargs["code"] for call in spy.call_args_list]
+    return [
+        *(call.kwargs["code"] for call in drawing.call_args_list),
+        *(shader.source for call in computing.call_args_list for shader in call.args[0]),
+    ]

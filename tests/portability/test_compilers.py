@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.portability.modest import DEFAULT_LIMITS
-from tests.portability.rendering import engine_shaders, viewer_shaders
+from tests.portability.rendering import engine_shaders, matrix_shaders, viewer_shaders
 
 HERE = Path(__file__).parent
 
@@ -82,10 +82,11 @@ def outermost_indices(subscripts):
 @pytest.mark.parametrize("kind", ["discrete", pytest.param("software", marks=pytest.mark.slow)])
 def test_every_shader_passes_tint_and_translates_to_msl_and_hlsl(kind, tint, naga):
     sources = [*engine_shaders(kind), *viewer_shaders()]
-    assert tint(sources) is None
+    for_matrix_cores = matrix_shaders()
+    assert tint(sources + for_matrix_cores) is None
     assert naga(sources) == []
 
-    text = "".join(sources)
+    text = "".join(sources + for_matrix_cores)
     files = (HERE.parents[1] / "wgsl").rglob("*.wgsl")
     assert [file.name for file in files if file.read_text("utf-8").splitlines()[0] not in text] == []
 
