@@ -50,7 +50,7 @@ def _compile_everything(open_with):
         with compiling(tile=tile):
             check(TABLE["conv-6-channels"], device)
     _train_in_half(device)
-    _train_in_half(open_with(features=True))
+    _train_in_half(open_with(schedule="staged", features=True))
     cramped = open_with(limits={"max-storage-buffer-binding-size": 65536})
     with compiling(algorithm=Algorithm(4, 4)):
         check(replace(TABLE["nin"], shape=(23, 9, 7, 6)), cramped)
