@@ -44,7 +44,10 @@ class Plan:
         # Poisoned kernels are not a user's, and the references judge them.
         if not self._guard_bytes:
             _check_room(compiled, device, batch)
-            vouch_for(everything, device, batch)
+            try:
+                vouch_for(everything, device, batch)
+            except OutOfMemoryError as error:
+                raise _shortage(compiled, device, batch, share=0) from error.with_traceback(None)
         with device.lock:
             self.buffers = reserve(compiled, device, self._guard_bytes, batch)
             self._step = device.allocate(STEP_BYTES, "UNIFORM")

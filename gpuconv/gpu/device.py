@@ -57,6 +57,7 @@ class Device:
         self._submitted: int | None = 0
         self._staging: wgpu.GPUBuffer | None = None
         self._finished = self.allocate(_COUNTER_BYTES)
+        self.write(self._finished, np.zeros(1, np.uint32))
         [heartbeat] = self.pipelines([Shader(render("heartbeat.wgsl"), ("storage",))])
         self._heartbeat = self.dispatch(heartbeat, [{"buffer": self._finished}], (1, 1))
 
@@ -77,9 +78,10 @@ class Device:
                 )
 
     def allocate(self, size: int, usage: str = "STORAGE|COPY_SRC") -> wgpu.GPUBuffer:
-        """A buffer of zeros."""
+        """Write it before reading it: under Wine, DX12's new buffers do not always hold zeros."""
         refusal = f"{self.adapter} has no room for {size / 1e6:,.0f} MB. Use a smaller batch or model."
-        if self.share_that_fits(size) < 1:
+        # What is read back lies in the host's memory, so a full card can still save its weights.
+        if "MAP_READ" not in usage and self.share_that_fits(size) < 1:
             raise OutOfMemoryError(refusal)
         with self._in_use():
             try:
@@ -152,6 +154,8 @@ class Device:
             try:
                 compiled = list(self.runtime.compile(self.handle, unknown()))
             except self.runtime.api.GPUError as error:
+                if "lost" in str(error):
+                    raise
                 raise DeviceError(f"{self.adapter} rejected a shader. Please report this: {error}") from error
             known.update(zip(new, compiled, strict=True))
             for shader in wanted:

@@ -177,6 +177,7 @@ def test_memory_that_a_driver_would_page_out_is_refused(spare, monkeypatch):
     monkeypatch.setattr("gpuconv.gpu.device.free_bytes", lambda adapter: 50e6)
     with pytest.raises(OutOfMemoryError, match="no room for 60 MB"):
         spare.allocate(60_000_000)
+    assert spare.allocate(60_000_000, "MAP_READ").size == 60_000_000
     trainer = Trainer(nn.Sequential(nn.Conv2d(4, 128, 1), nn.GlobalAvgPool()), optim.SGD(), device=spare)
     with pytest.raises(OutOfMemoryError, match=r"A batch of \d+ would fit"):
         trainer.step(IMAGES, LABELS)
