@@ -28,7 +28,7 @@ from gpuconv.seeding import manual_seed
 ModelArgument = Annotated[
     str | None,
     typer.Argument(
-        metavar="[MODEL]",
+        metavar="MODEL",
         help="A model file, a Hugging Face name or a recipe, whose own kernels are verified.",
     ),
 ]

@@ -13,7 +13,7 @@ from gpuconv.errors import Error
 from gpuconv.gpu.backend import load_backend
 from gpuconv.gpu.process import claim_driver
 
-# Both in order of preference. Vulkan precedes DX12, whose default compiler is slow on unrolled shaders.
+# Both in order of preference. Vulkan precedes DX12, whose kernels have to be verified.
 _KINDS = {"DiscreteGPU": "discrete", "IntegratedGPU": "integrated", "Unknown": "other", "CPU": "software"}
 _BACKENDS = ("Vulkan", "Metal", "D3D12", "OpenGL")
 
