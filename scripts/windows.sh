@@ -2,7 +2,7 @@
 # windows.sh ARGUMENT...
 # Runs Python for Windows under Wine, with this checkout installed in it, as in `windows.sh -m gpuconv check`.
 # Vulkan and DX12 both run on the Vulkan driver that VK_DRIVER_FILES names, which must be Mesa 26 or later, and
-# DX12's shaders go through Microsoft's own FXC. It needs a display, and Debian 12 with patchelf, npm and
+# DX12's shaders go through Microsoft's own FXC. It needs a display, and Debian 12 with patchelf, pip, npm and
 # micromamba. The first use fetches the rest.
 set -eu
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 # wgpu-py passes on `int(model - 6)` where it means tenths, so this asks for shader model 6.5. f16 needs 6.2.
 _SHADER_MODEL = 6 + 5
-_ALIAS = re.compile(r"^alias (\w+) = (.+);$", re.MULTILINE)
+_ALIAS = re.compile(r"^ *alias (\w+) = ([^;]+);", re.MULTILINE)
 
 
 class Compiler(NamedTuple):
