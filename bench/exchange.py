@@ -39,8 +39,8 @@ def main() -> None:
     if ranks.rank() == 0:
         print(f"nin_small: a step of {BATCH} on {ranks.count()} x {device.adapter} takes {step:.0f} ms")
     for build in nin_small, nin_cifar, resnet18, resnet50:
-        means = [State(np.zeros(it.shape)) for _, it in build().named_parameters() if it.trainable]
-        size = sum(byte_size(mean.shape) for mean in means)
+        means = [State(np.zeros(it.stored_shape)) for _, it in build().named_parameters() if it.trainable]
+        size = sum(byte_size(mean.stored_shape) for mean in means)
         whole = milliseconds(Exchange(means, device).add_up, device)
         network = milliseconds(partial(ranks.add_up, np.zeros(size // 4, np.float32)), device)
         if ranks.rank() == 0:

@@ -2,10 +2,12 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from gpuconv.errors import Error
 
@@ -22,12 +24,18 @@ def whole(name: str, value: object, least: int = 1, most: int = 2**63) -> int:
     return int(value)
 
 
+def per_axis(name: str, value: object, axes: int, least: int = 1) -> tuple[int, ...]:
+    """One number for all axes, or one for each."""
+    sizes = tuple(value) if isinstance(value, tuple | list) else (value,) * axes
+    if len(sizes) != axes:
+        several = "a (height, width) pair" if axes == 2 else f"a list of {axes}"
+        raise Error(f"{name} must be a whole number or {several}, not {value!r}")
+    return tuple(whole(name, size, least, 2**24) for size in sizes)
+
+
 def pair(name: str, value: object, least: int = 1) -> Pair:
-    """One number for both axes, or (height, width)."""
-    both = tuple(value) if isinstance(value, tuple | list) else (value, value)
-    if len(both) != len(("height", "width")):
-        raise Error(f"{name} must be a whole number or a (height, width) pair, not {value!r}")
-    return whole(name, both[0], least, 2**24), whole(name, both[1], least, 2**24)
+    height, width = per_axis(name, value, 2, least)
+    return height, width
 
 
 def number(name: str, value: object, least: float = -math.inf, most: float = math.inf) -> float:
@@ -37,6 +45,23 @@ def number(name: str, value: object, least: float = -math.inf, most: float = mat
         bounds = f"at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
         raise Error(f"{name} must be {bounds}, not {value!r}")
     return float(value)
+
+
+def whole_numbers(name: str, values: object, least: int = 1, most: int = 2**63) -> tuple[int, ...]:
+    if not isinstance(values, tuple | list):
+        raise Error(f"{name} must be a list of whole numbers, not {values!r}")
+    return tuple(whole(name, value, least, most) for value in values)
+
+
+def one_of(name: str, value: str, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise Error(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    return ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
 
 
 def as_path(value: object) -> Path:

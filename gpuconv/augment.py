@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 from gpuconv.arguments import Pair, blame, number, pair
 from gpuconv.errors import Error
 from gpuconv.graph import Graph, Tensor
-from gpuconv.nn.layer import expect_image
 from gpuconv.ops.augment import Augment
 from gpuconv.ops.reduce import mean
 from gpuconv.ops.shape import transpose
@@ -141,8 +140,8 @@ def augmented(canvas: Canvas, augmentations: Sequence[Augmentation], channels_fi
     """The canvas's images after each augmentation in turn, laid out as they came."""
     graph, original = canvas.graph, canvas.images
     graph.layer = "augment"
-    with blame("augment"):
-        expect_image(original)
+    if len(original.shape) != 4:
+        raise Error(f"augment: it takes images (N, H, W, C), but its samples have shape {original.shape[1:]}")
     canvas.images = start = transpose(graph, original, (0, 2, 3, 1)) if channels_first else original
     for augmentation in augmentations:
         if canvas.training or augmentation.acts_in_validation:

@@ -43,7 +43,11 @@ class Finding(NamedTuple):
 def tune_tiles(plan: Plan, deadline: float = math.inf, again: bool = False) -> Iterator[Finding]:
     """The costliest products first, until `time.monotonic()` nears the deadline. No result's bits change."""
     device, findings = plan.device, Findings(plan.device)
-    products = {product_key(it.node): it for it in reversed(plan.launches) if "tile" in it.kernel.variables}
+    products = {
+        product_key(it.node): it
+        for it in reversed(plan.launches)
+        if "tile" in it.kernel.variables and isinstance(it.node.op, ConvOp)
+    }
     for key, launch in sorted(products.items(), key=lambda item: -item[1].kernel.flops):
         node, op = launch.node, launch.node.op
         assert isinstance(op, ConvOp)

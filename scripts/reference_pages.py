@@ -31,7 +31,8 @@ LIBRARY = {
         (
             "* Module.predict Module.feature_maps Module.classify Module.save Module.state_dict "
             "Module.load_state_dict Module.named_modules Module.named_parameters Module.freeze "
-            "Module.unfreeze Module.run_on Parameter.numpy Parameter.assign Sequential.append ZCA.fit"
+            "Module.unfreeze Module.run_on Module.summary Module.feature_extractor "
+            "Parameter.numpy Parameter.assign Sequential.append ZCA.fit"
         ),
     ),
     "gpuconv.optim": ("training.md#optimisers", "* caffe.SGD caffe.Adam caffe.RMSprop"),
@@ -53,7 +54,7 @@ LIBRARY = {
     "gpuconv.training.ranks": ("multi-gpu.md", "broadcast count rank"),
 }
 # Users meet these, but do not call their constructors.
-_NOT_CONSTRUCTED = {"Module", "Observer", "Optimizer", "Parameter", "Traced"}
+_NOT_CONSTRUCTED = {"Module", "Observer", "GraphModule", "Optimizer", "Traced"}
 
 
 class _Name(str):

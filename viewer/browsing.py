@@ -59,12 +59,12 @@ def browse(
 
 def _named(network: Network, name: str) -> Stage:
     """A layer, or the last layer of a block."""
-    features = network.trace.features
+    features = {call.name: call.outputs[0] for call in network.lowered.bound.calls()}
     if name not in features:
         nearest = get_close_matches(name, features, n=5, cutoff=0)
         raise Error(
             f"the model has no layer {name!r}. The nearest names are {', '.join(map(repr, nearest))}."
         )
     return next((it for it in network.stages if it.name == name), None) or next(
-        it for it in network.stages if it.tensor is features[name].tensor
+        it for it in network.stages if it.tensor is network.lowered.sources(features[name])[0]
     )

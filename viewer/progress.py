@@ -1,12 +1,15 @@
 """A training run as the viewer knows it: its curves, and whether a person has paused it."""
 
+import math
 import time
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.training import Epoch, Metrics, Trainer
-from gpuconv.training.metrics import average
+from gpuconv.training.history import Epoch
+from gpuconv.training.metrics import Metrics, average
+from gpuconv.training.stepper import Stepper
 
 RATE_STEP = 2
 
@@ -24,7 +27,7 @@ class Curve:
         self._stride = 1
 
     def add(self, step: int, value: float | None) -> None:
-        if value is None:
+        if value is None or not math.isfinite(value):
             return
         self.latest = value
         self._pending.append((step, value))
@@ -42,14 +45,14 @@ class Curve:
 
 
 class Progress:
-    def __init__(self, trainer: Trainer, has_accuracy: bool, length: int | None = None) -> None:
+    def __init__(self, trainer: Stepper, metrics: Sequence[str], length: int | None = None) -> None:
         self.trainer = trainer
-        self.has_accuracy = has_accuracy
         self.steps = None if length is None else range(trainer.steps, trainer.steps + length)
         """The steps of this run, if it is known how many there will be."""
         self.first_step = 0 if trainer.history else trainer.steps
         self.loss, self.validation_loss = Curve(), Curve()
-        self.accuracy, self.validation_accuracy = Curve(), Curve()
+        self.metrics = {name: (Curve(), Curve()) for name in metrics}
+        """Each one's curves for training and for validation."""
         self.rates, self.speed = Curve(), Curve()
         self.is_paused = self.is_finished = self.wants_step = False
         self._unread: list[Metrics] = []
@@ -57,7 +60,7 @@ class Progress:
         self._batches = trainer.batches
         for epoch in trainer.history:
             self.loss.add(epoch.step, epoch.loss)
-            self.accuracy.add(epoch.step, epoch.accuracy)
+            self._add_metrics(epoch.step, epoch.metrics)
             self.rates.add(epoch.step, epoch.learning_rate)
             self.add_epoch(epoch)
 
@@ -87,7 +90,7 @@ class Progress:
 
     def add_epoch(self, epoch: Epoch) -> None:
         self.validation_loss.add(epoch.step, epoch.validation_loss)
-        self.validation_accuracy.add(epoch.step, epoch.validation_accuracy)
+        self._add_metrics(epoch.step, epoch.validation_metrics, is_validation=True)
         self.interrupt()
 
     def catch_up(self) -> None:
@@ -95,13 +98,17 @@ class Progress:
             return
         score, step, now = average(self._unread), self._unread[-1].step + 1, time.perf_counter()
         self.loss.add(step, score.loss)
-        self.accuracy.add(step, score.accuracy)
+        self._add_metrics(step, score.metrics)
         self.rates.add(step, self.trainer.rate(step - 1))
         if self._since is not None:
             # A step may be several batches, of which only the last is seen.
             samples = np.mean([it.samples for it in self._unread]) * (self.trainer.batches - self._batches)
             self.speed.add(step, float(samples) / (now - self._since))
         self._unread, self._since, self._batches = [], now, self.trainer.batches
+
+    def _add_metrics(self, step: int, figures: Mapping[str, float], is_validation: bool = False) -> None:
+        for name, curves in self.metrics.items():
+            curves[is_validation].add(step, figures.get(name))
 
     def interrupt(self) -> None:
         """Time is passing that is not training, so the steps on either side of it give no speed."""

@@ -1,20 +1,23 @@
 """The viewer on a run: it takes its turn between steps, on the training thread, and changes no weight."""
 
 import atexit
+import math
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from gpuconv.errors import DivergedError, Error
 from gpuconv.graph import ceil_div
-from gpuconv.nn.samples import Samples, forms_of
 from gpuconv.text import warn
-from gpuconv.training import Epoch, Metrics, Observer, Trainer
-from gpuconv.training.loop import Run
+from gpuconv.training.examples import Examples
+from gpuconv.training.history import Epoch
+from gpuconv.training.loop import Observer, Run
+from gpuconv.training.metrics import Metrics
 from gpuconv.training.objective import Objective
 from gpuconv.training.signals import Signals
+from gpuconv.training.stepper import Stepper
 
 from .display import Display
 from .inspection.inspector import Inspector
@@ -54,13 +57,15 @@ class Watcher(Observer):
         self._signals: Signals | None = None
         self._process = os.getpid()
 
-    def open(self, trainer: Trainer, examples: Sequence[Samples], length: int | None = None) -> None:
+    def open(self, trainer: Stepper, examples: Examples, length: int | None = None) -> None:
         """Start showing these examples, for a run of `length` steps if that is known."""
-        model, device, forms = trainer.model, trainer.device, forms_of(examples)
+        model, device, labels = trainer.model, trainer.device, examples.targets[0]
         self._device = device
-        objective = Objective(model, trainer.loss, forms, 1, training=False)
+        objective = Objective(trainer, examples.form, min(examples.length, 2), training=False, augments=False)
         objective.check(examples)
-        classifies = objective.trace.classification is not None
+        classifies = (
+            any(target == 0 for target, _ in objective.label_ranges) and math.prod(labels.shape[1:]) == 1
+        )
         self._pacer = Pacer(_FRAME_SHARE, 30)
         self._touched_pacer, self._poll_pacer = Pacer(_TOUCHED_SHARE, 60), Pacer(_POLL_SHARE, 100)
         if self._film is not None and length is not None:
@@ -70,9 +75,9 @@ class Watcher(Observer):
             return
         atexit.register(self.close)
         with self._harmless():
-            network = Network(model, [form.shape for form in forms[:-1]], classifies)
-            probes = Probes.from_arrays(model, examples[:-1], examples[-1] if classifies else None)
-            progress = Progress(trainer, classifies, length)
+            network = Network(model, [form.shape for form in examples.form.inputs], classifies)
+            probes = Probes.from_arrays(model, examples.inputs, labels if classifies else None)
+            progress = Progress(trainer, [*objective.metrics], length)
             scene = Scene(Inspector(network, probes, device), str(self._out or "training"), progress)
             self.display = Display(scene, self._out or Path())
             if has_window:
@@ -154,7 +159,7 @@ class Watcher(Observer):
         if not (self._stays_open and is_finished):
             self.close()
 
-    def _can_open_window(self, trainer: Trainer) -> bool:
+    def _can_open_window(self, trainer: Stepper) -> bool:
         if (reason := obstacle(trainer.device)) is None:
             return True
         if self._out is None:

@@ -15,8 +15,9 @@ from gpuconv.compiler import Plan, Step
 from gpuconv.compiler.dispatch import pieces
 from gpuconv.compiler.pipeline import Compiled, compile_graph
 from gpuconv.gpu import Device, Shader, open_device
+from gpuconv.nn.lowered import Lowered
 from gpuconv.nn.samples import Form
-from gpuconv.nn.tracing import Trace, tensor_of
+from gpuconv.training.examples import BatchForm
 
 from ..networks import NETWORKS
 from ..rows import Row
@@ -47,10 +48,10 @@ def _step(row: Row, device: Device, half: bool) -> tuple[Compiled, Callable[[], 
     model, images = NETWORKS[row.network].build(nn, True), Form(row.image_shape, False)
     if row.task == "train":
         trainer = Trainer(model, optim.SGD(0.01, 0.9), device=device, mixed_precision=half)
-        program = trainer.program("step", [images, Form((1,), False)], row.batch)
-        return program.compiled(), lambda: program.plan
-    trace = Trace(model, [images], row.batch)
-    arguments = trace.graph, [tensor_of(x) for x in trace.outputs], device, False, half
+        step = trainer.compiled("step", BatchForm((images,), (Form((), False),)), row.batch)
+        return step.compiled(), lambda: step.plan
+    lowered = Lowered(model, [images], row.batch)
+    arguments = lowered.graph, lowered.outputs, device, False, half
     return compile_graph(*arguments), lambda: Plan(*arguments)
 
 

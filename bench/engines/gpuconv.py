@@ -28,14 +28,14 @@ class Gpuconv(Engine):
 
     def inference(self) -> Callable[[], Array]:
         model = self._model(dropout=True)
-        self._programs = model._predictor._programs
+        self._programs = model._predictor._runners
         return lambda: model.predict(self.problem.images)
 
     def training(self, dropout: bool) -> Training:
         model = self._model(dropout)
         trainer = new_trainer(model)
         if dropout:
-            self._programs = trainer._programs
+            self._programs = trainer.recent
         return Training(
             step=lambda: float(trainer.step(self.problem.images, self.problem.labels).loss),
             weights=model.state_dict,

@@ -23,8 +23,8 @@ from gpuconv.data.provenance import unseen_rows
 from gpuconv.errors import Error
 from gpuconv.images.classifying import judged_batches
 from gpuconv.images.preparing import canvas_of, fitted, model_inputs, set_canvas
-from gpuconv.images.seen import SeenPhotos
 from gpuconv.nn import Module
+from gpuconv.seen_photos import SeenPhotos
 
 _WIDEST_MATRIX = 20
 _MISTAKES_LISTED = 10

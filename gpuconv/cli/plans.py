@@ -10,10 +10,11 @@ from gpuconv import nn, optim
 from gpuconv.compiler import Plan, Step
 from gpuconv.gpu import Device
 from gpuconv.graph import Shape
-from gpuconv.nn.inference import run_trace
+from gpuconv.nn.lowered import Lowered
 from gpuconv.nn.samples import Form
-from gpuconv.nn.tracing import Trace, tensor_of
+from gpuconv.nn.tracing import bind_any_batch
 from gpuconv.training import Trainer
+from gpuconv.training.examples import BatchForm
 
 BatchOption = Annotated[int, typer.Option(min=1, metavar="N", help="The samples in a batch.")]
 InferenceOption = Annotated[bool, typer.Option("--inference", help="For predict, not a training step.")]
@@ -24,26 +25,26 @@ def warmed_plan(
 ) -> Plan:
     """It has run once, so its buffers hold ordinary numbers."""
     forms = [Form(shape, False) for shape in shapes]
-    trace, plan = (_inference if inference else _training)(model, forms, batch, device, half)
+    lowered, plan = (_inference if inference else _training)(model, forms, batch, device, half)
     random = np.random.default_rng(0)
-    arrays = [random.standard_normal(feed.tensor.shape, np.float32) for feed in trace.feeds[: len(forms)]]
-    arrays += [np.zeros(feed.tensor.shape, np.float32) for feed in trace.feeds[len(forms) :]]
-    run_trace(trace, plan, arrays, Step(batch))
+    arrays = [random.standard_normal(feed.tensor.shape, np.float32) for feed in lowered.feeds[: len(forms)]]
+    arrays += [np.zeros(feed.tensor.shape, np.float32) for feed in lowered.feeds[len(forms) :]]
+    lowered.run(plan, arrays, Step(batch))
     return plan
 
 
 def _inference(
     model: nn.Module, forms: list[Form], batch: int, device: Device, half: bool
-) -> tuple[Trace, Plan]:
-    trace = Trace(model, forms, batch)
-    return trace, Plan(trace.graph, [tensor_of(output) for output in trace.outputs], device, half=half)
+) -> tuple[Lowered, Plan]:
+    lowered = Lowered(model, forms, batch)
+    return lowered, Plan(lowered.graph, lowered.outputs, device, half=half)
 
 
 def _training(
     model: nn.Module, forms: list[Form], batch: int, device: Device, half: bool
-) -> tuple[Trace, Plan]:
-    output = tensor_of(Trace(model, forms).outputs[0])
-    has_classes = len(output.shape) == 2
+) -> tuple[Lowered, Plan]:
+    shape = bind_any_batch(model, [form.shape for form in forms]).outputs[0].shape[1:]
+    has_classes = len(shape) == 1
 
     def loss(result: nn.Traced | tuple[nn.Traced, ...], target: nn.Traced) -> nn.Traced:
         return (nn.cross_entropy if has_classes else nn.mse_loss)(
@@ -51,5 +52,7 @@ def _training(
         )
 
     trainer = Trainer(model, optim.SGD(lr=0.0, momentum=0.9), loss, device, mixed_precision=half)
-    program = trainer.program("step", [*forms, Form((1,) if has_classes else output.shape[1:], False)], batch)
-    return program.trace, program.plan
+    step = trainer.compiled(
+        "step", BatchForm(tuple(forms), (Form(() if has_classes else shape, False),)), batch
+    )
+    return step.objective, step.plan

@@ -22,7 +22,7 @@ from gpuconv.models.heads import frozen_values, set_frozen
 from gpuconv.models.job import AUGMENTATIONS, Job
 from gpuconv.models.recipes import RECIPES
 from gpuconv.training import Epoch, Trainer, ranks
-from gpuconv.training.best import best_of
+from gpuconv.training.history import Criterion
 
 if TYPE_CHECKING:
     from gpuconv.viewer import Watcher
@@ -213,14 +213,14 @@ def _announce(what: str, job: Job, trainer: Trainer) -> None:
 def _report(
     job: Job, trainer: Trainer, history: Sequence[Epoch], keep_best: bool, model: Path, as_json: bool
 ) -> None:
-    epoch, data = best_of(history) if keep_best else history[-1], job.dataset
+    epoch, data = Criterion().best_of(history) if keep_best else history[-1], job.dataset
     tested = None
     if data.test:
         tested = (
             trainer.evaluate(*data.test, job.batch).accuracy if data.validation else epoch.validation_accuracy
         )
     if as_json:
-        print_json({"model": str(model), **asdict(epoch), "test_accuracy": tested})
+        print_json({"model": str(model), **epoch.row(), "test_accuracy": tested})
         return
     figures = {"Test": tested, "Validation": epoch.validation_accuracy, "Training": epoch.accuracy}
     figure = next(f"{name} accuracy {value:.2%}" for name, value in figures.items() if value is not None)

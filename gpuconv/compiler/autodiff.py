@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from gpuconv.graph import Graph, Tensor
-from gpuconv.ops.pointwise import ADD
+from gpuconv.ops.elementwise import apply
 
 
 def differentiate(
@@ -25,5 +25,5 @@ def differentiate(
             node.inputs, node.op.gradients(graph, node, gradients[node.output]), strict=True
         ):
             if gradient is not None and x in varying:
-                gradients[x] = graph.apply(ADD, gradients[x], gradient) if x in gradients else gradient
+                gradients[x] = apply(graph, "add", gradients[x], gradient) if x in gradients else gradient
     return {source: gradients[source] for source in sources if source in gradients}

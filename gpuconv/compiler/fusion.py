@@ -59,7 +59,9 @@ def fuse(nodes: Sequence[Node], outputs: Iterable[Tensor], target: Target) -> li
             at = len(fused)
             fused.append(node)
             originals.append(node)
-        position.update(dict.fromkeys(node.outputs, at))
+        # A view of weights is there from the start, wherever it stands in the list.
+        if not node.op.is_view or node.inputs[0] in position:
+            position.update(dict.fromkeys(node.outputs, at))
     riders = {node.reduction for node in fused}
     return [node for node in fused if node not in riders]
 

@@ -25,7 +25,7 @@ class Operand:
 class Stage:
     name: str
     op: Pointwise
-    arguments: Sequence[str]
+    operands: Sequence[str | float]
 
 
 @dataclass
@@ -103,9 +103,8 @@ def _launch(kernel: Kernel, node: Node) -> Launch:
         return names[x]
 
     for link in chain:
-        stage = Stage(
-            f"stage{len(epilogue.stages)}", cast("Pointwise", link.op), list(map(name_of, link.inputs))
-        )
+        op = cast("Pointwise", link.op)
+        stage = Stage(f"stage{len(epilogue.stages)}", op, op.operands(list(map(name_of, link.inputs))))
         epilogue.stages.append(stage)
         names[link.output] = stage.name
     if partials := kernel.partials:

@@ -9,7 +9,7 @@ from functools import cache
 
 from gpuconv.graph import Node, Tensor
 from gpuconv.ops.conv import ConvOp, Filtering
-from gpuconv.ops.pointwise import scale
+from gpuconv.ops.elementwise import COPY
 
 
 def multiply_in_half(nodes: Sequence[Node], fixed: Collection[Tensor]) -> list[Node]:
@@ -18,7 +18,7 @@ def multiply_in_half(nodes: Sequence[Node], fixed: Collection[Tensor]) -> list[N
 
     @cache
     def rounded(weight: Tensor, layer: str) -> Tensor:
-        changed.append(Node(scale(1), (weight,), (Tensor(weight.shape, scalar="f16"),), layer))
+        changed.append(Node(COPY, (weight,), (Tensor(weight.shape, scalar="f16"),), layer))
         return changed[-1].output
 
     for node in nodes:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gpuconv.errors import Error
-from gpuconv.images.seen import Digests
+from gpuconv.seen_photos import Digests
 
 from .files import MAX_ARRAY_BYTES
 

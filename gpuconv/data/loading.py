@@ -6,7 +6,7 @@ from typing import Protocol
 
 from gpuconv.arguments import as_path, number, pair
 from gpuconv.errors import Error
-from gpuconv.images.format import ImageFormat
+from gpuconv.image_format import ImageFormat
 from gpuconv.text import warn
 
 from . import cifar

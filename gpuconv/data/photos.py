@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuconv.errors import Error
-from gpuconv.images.format import ImageFormat
+from gpuconv.image_format import ImageFormat
 from gpuconv.images.preparing import Canvas, on_canvas
 from gpuconv.images.reading import Pixels, as_rgb, decode_image, opened_image, upright
 from gpuconv.text import MOST_LISTED, listing, warn

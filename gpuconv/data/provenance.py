@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuconv.images.scales import learn_scale
-from gpuconv.images.seen import Digests, SeenPhotos
 from gpuconv.nn import Module
+from gpuconv.seen_photos import Digests, SeenPhotos
 from gpuconv.text import warn
 
 from .dataset import Dataset, Split
@@ -18,16 +18,16 @@ from .lazy import LazyImages
 _IMAGES_SAMPLED, _PIXELS_SAMPLED = 8, 512
 
 
-def record_training(model: Module, examples: Sequence[Any], data: object = None) -> None:
-    """`examples` are the inputs and then the targets. `data` is what they were given as."""
-    images = examples[0]
+def record_training(model: Module, inputs: Sequence[Any], data: object = None) -> None:
+    """`data` is what the inputs and their targets were given as."""
+    images = inputs[0]
     digests = photo_digests(images) if isinstance(data, Split) or isinstance(images, LazyImages) else None
     model.seen_photos = (model.seen_photos or SeenPhotos()).including(digests)
-    record_scale(model, examples)
+    record_scale(model, inputs)
 
 
-def record_scale(model: Module, examples: Sequence[Any]) -> None:
-    if len(examples) == 2 and (pixels := _some_pixels(examples[0], model.channels_first)) is not None:
+def record_scale(model: Module, inputs: Sequence[Any]) -> None:
+    if len(inputs) == 1 and (pixels := _some_pixels(inputs[0], model.channels_first)) is not None:
         learn_scale(model, pixels)
 
 

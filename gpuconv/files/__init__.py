@@ -36,7 +36,7 @@ def load(path: Name, weights: Name | None = None) -> Module:
         if is_safetensors(start) or file.suffix.lower() == ".safetensors":
             from gpuconv.files import native
 
-            return native.read(file)
+            return native.read(file).model
         if is_caffe:
             from gpuconv.files.caffe.reader import read as read_caffe
 

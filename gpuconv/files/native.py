@@ -3,21 +3,23 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
 import safetensors.numpy
-from pydantic import BaseModel, JsonValue, ValidationError
+from pydantic import BaseModel, JsonValue, PositiveInt, ValidationError
 
+from gpuconv.arguments import first_fault
 from gpuconv.atomic import replacing
 from gpuconv.errors import Error
-from gpuconv.files.description import Description, Network, Record, describe
-from gpuconv.files.wired import MOST_AXES
+from gpuconv.files import description, migration
+from gpuconv.files.description import Description, Record
 from gpuconv.graph import Array
-from gpuconv.images import ImageFormat
-from gpuconv.nn import Module
+from gpuconv.nn import GraphModule, Module
+from gpuconv.primitives.sizes import MOST_AXES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # One key: safetensors writes several in a random order, and equal models should give equal files.
 _KEY = "gpuconv"
@@ -25,14 +27,27 @@ _TRAINING_PREFIX = "training/"
 
 
 class _Versioned(BaseModel):
-    format_version: int
+    format_version: PositiveInt
 
 
-class Header(Record):
+class _Header(Record):
     format_version: int
     model: Description
     training: dict[str, JsonValue] | None = None
     """What a checkpoint adds to a model."""
+
+
+class _HeaderOne(Record):
+    format_version: int
+    model: migration.DescriptionOne
+    training: dict[str, JsonValue] | None = None
+
+
+class Contents(NamedTuple):
+    version: int
+    model: GraphModule
+    training: dict[str, Any] | None
+    training_arrays: dict[str, Array]
 
 
 def write(
@@ -42,13 +57,20 @@ def write(
     training_arrays: Mapping[str, Array] | None = None,
 ) -> None:
     try:
-        header = Header(format_version=FORMAT_VERSION, model=describe(model), training=training)
+        described, constants = description.describe(model)
+        header = _Header(format_version=FORMAT_VERSION, model=described, training=training)
     except ValidationError as error:
         raise Error(f"the model cannot be saved: {first_fault(error)}") from None
-    arrays = finite_weights(model)
-    arrays |= {_TRAINING_PREFIX + name: array for name, array in (training_arrays or {}).items()}
+    weights, added = (
+        finite_weights(model),
+        {_TRAINING_PREFIX + name: array for name, array in (training_arrays or {}).items()},
+    )
+    if len(arrays := weights | constants | added) < len(described.parameters) + len(constants) + len(added):
+        raise Error(
+            "the model cannot be saved, because two of its arrays would have one name. Rename a layer."
+        )
     with replacing(path) as file:
-        file.write(safetensors.numpy.save(arrays, {_KEY: header.model_dump_json()}))
+        file.write(safetensors.numpy.save(arrays, {_KEY: header.model_dump_json(exclude_defaults=True)}))
 
 
 def finite_weights(model: Module) -> dict[str, Array]:
@@ -61,14 +83,24 @@ def finite_weights(model: Module) -> dict[str, Array]:
     return arrays
 
 
-def read(path: Path) -> Network:
-    header, weights, _ = read_parts(path)
-    network = Network(header.model)
-    network.load_state_dict(weights)
-    # Only an import declares shapes. With no format, and never trained here, nothing tells its scale.
-    if header.model.declared_shapes and not network.image_format and network.seen_photos is None:
-        network.image_format = ImageFormat(scale=None)
-    return network
+def read(path: Path) -> Contents:
+    metadata, arrays = read_arrays(path)
+    header = _parse_header(metadata)
+    if isinstance(header, _HeaderOne):
+        model, training = (
+            migration.rebuild(header.model, arrays),
+            header.training and migration.training_record(header.training),
+        )
+    else:
+        model, training = description.rebuild(header.model, arrays), header.training
+    if stray := [name for name in arrays if not name.startswith(_TRAINING_PREFIX)]:
+        raise Error(f"it is damaged: its array {stray[0]!r} is not in the model. Copy it again.")
+    with np.errstate(all="ignore"):
+        rest = {
+            name.removeprefix(_TRAINING_PREFIX): array.astype(np.float32, copy=False)
+            for name, array in arrays.items()
+        }
+    return Contents(header.format_version, model, training, rest)
 
 
 def is_native(path: Path) -> bool:
@@ -77,20 +109,6 @@ def is_native(path: Path) -> bool:
             return _KEY in (stored.metadata() or {})
     except (safetensors.SafetensorError, OSError):
         return False
-
-
-def read_parts(path: Path) -> tuple[Header, dict[str, Array], dict[str, Array]]:
-    """The header, the weights, and the arrays that a checkpoint adds."""
-    metadata, weights = read_arrays(path)
-    with np.errstate(all="ignore"):
-        weights = {name: array.astype(np.float32, copy=False) for name, array in weights.items()}
-    header = _parse_header(metadata)
-    added = [it for it in weights if it.startswith(_TRAINING_PREFIX) and it not in header.model.parameters]
-    rest = {name.removeprefix(_TRAINING_PREFIX): weights.pop(name) for name in added}
-    for name, array in weights.items():
-        if not np.isfinite(array).all():
-            raise Error(f"it is damaged: {name!r} holds NaN or infinity. Copy it again.")
-    return header, weights, rest
 
 
 def read_arrays(path: Path) -> tuple[dict[str, str], dict[str, Array]]:
@@ -111,7 +129,7 @@ def _check_array(name: str, kind: str, rank: int) -> None:
         raise Error(f"its array {name!r} has more axes than the limit of {MOST_AXES}")
 
 
-def _parse_header(metadata: Mapping[str, str]) -> Header:
+def _parse_header(metadata: Mapping[str, str]) -> _Header | _HeaderOne:
     if _KEY not in metadata:
         raise Error(
             "it holds weights but no gpuconv model. For a model from timm, name the folder with its "
@@ -124,11 +142,6 @@ def _parse_header(metadata: Mapping[str, str]) -> Header:
                 f"it has format version {version}, but this release reads up to {FORMAT_VERSION}. "
                 "Upgrade gpuconv."
             )
-        return Header.model_validate_json(metadata[_KEY])
+        return (_HeaderOne if version == 1 else _Header).model_validate_json(metadata[_KEY])
     except ValidationError as error:
         raise Error(f"its description is damaged: {first_fault(error)}") from None
-
-
-def first_fault(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    return ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))

@@ -35,4 +35,12 @@ def _templates() -> "jinja2.Environment":
 
 
 def render(template: str, **variables: object) -> str:
-    return _templates().get_template(template).render(variables)
+    included: set[str] = set()
+
+    def first_time(name: str) -> bool:
+        """Guards a file that both a kernel and its epilogue may include."""
+        is_first = name not in included
+        included.add(name)
+        return is_first
+
+    return _templates().get_template(template).render(variables, first_time=first_time)

@@ -1,18 +1,17 @@
-"""The graph: a list of nodes in the order in which they run."""
+"""The graph, which lists nodes in the order in which they run, and the kernels that they lower to."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from fractions import Fraction
+from typing import ClassVar, NamedTuple
 
 from gpuconv.errors import Error
 from gpuconv.gpu import Target
+from gpuconv.gpu.shaders import Constant
 from gpuconv.graph.layout import Shape
 from gpuconv.graph.state import State
 from gpuconv.graph.tensor import Tensor
-
-if TYPE_CHECKING:
-    from gpuconv.graph.kernel import Kernel
 
 
 class Op(ABC):
@@ -88,4 +87,77 @@ class Graph:
         return self.add(op, *inputs)[0]
 
     def state(self, state: State) -> Tensor:
-        return self.states.setdefault(state, Tensor(state.shape, state))
+        return self.states.setdefault(state, Tensor(state.stored_shape, state))
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A tensor as one kernel uses it.
+
+    A tensor above the binding limit is bound a window at a time. For that, a binding states that
+    the work passes through it in `parts` equal steps: the samples of a batch, say, or its rows.
+    """
+
+    tensor: Tensor
+    parts: int = 1
+    part_vectors: int | None = None
+    """The size of a part, where the last one is short."""
+    reads: bool = True
+    writes: bool = False
+    first_column: int = 0
+    """Where the kernel's own columns start, if they are one part of a concatenation."""
+    part: Tensor | None = None
+    """That part, which `tensor` holds in place of a buffer of its own."""
+
+    @property
+    def own(self) -> Tensor:
+        """The tensor as the kernel's node knows it."""
+        return self.part or self.tensor
+
+    @classmethod
+    def output(cls, tensor: Tensor, parts: int = 1) -> "Binding":
+        return cls(tensor, parts, reads=False, writes=True)
+
+
+class Elements(NamedTuple):
+    """The grid of a kernel that calls `element(row, column)`. Each call loops `iterations` times."""
+
+    rows: int
+    columns: int
+    iterations: int
+
+
+class Partials(NamedTuple):
+    """Where a kernel stores its partial results of a reduction: from number `first` on, in `tensor`."""
+
+    reduction: Node
+    tensor: Tensor
+    first: int
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A shader, its constants, its tensors and its number of workgroups."""
+
+    shader: str
+    constants: Mapping[str, Constant]
+    """WGSL constants, which the template can also unroll and branch on."""
+    bindings: Mapping[str, Binding]
+    """Each name `x` gives the shader `load_x`, `x_at` and `store_x`."""
+    workgroups: int
+    workgroup_size: int
+    band: int
+    share: Fraction
+    """Each `band` consecutive workgroups do the next `share` of the work."""
+    result: Binding | None = None
+    """Where `emit` stores."""
+    epilogue: tuple[Node, ...] = ()
+    flops: int = 0
+    elements: Elements | None = None
+    partial_count: int = 0
+    """If each invocation keeps to its columns, the number of partial results that a reduction would leave."""
+    partials: Partials | None = None
+    extensions: tuple[str, ...] = ()
+    """Those of WGSL that the shader enables."""
+    variables: Mapping[str, object] = field(default_factory=dict)
+    """For the template alone."""

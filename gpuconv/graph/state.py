@@ -14,7 +14,7 @@ class State:
 
     def __init__(self, value: ArrayLike) -> None:
         self._host: Array | None = np.asarray(value, np.float32)
-        self.shape: Shape = self._host.shape
+        self.stored_shape: Shape = self._host.shape
         self._buffers: dict[Device, wgpu.GPUBuffer] = {}
         self._current: set[Device] = set()
         self.version = 0
@@ -37,11 +37,13 @@ class State:
             return self._host
         device = next(iter(self._current))
         with device.lock:
-            return unpadded(device.read(self._buffers[device], byte_size(self.shape)), self.shape)
+            return unpadded(
+                device.read(self._buffers[device], byte_size(self.stored_shape)), self.stored_shape
+            )
 
     @uninterrupted()
     def write(self, value: ArrayLike) -> None:
-        self._host = np.array(value, np.float32, order="C").reshape(self.shape)
+        self._host = np.array(value, np.float32, order="C").reshape(self.stored_shape)
         self._current = set()
         self.version += 1
 
@@ -49,14 +51,14 @@ class State:
         """The buffer on this device, brought up to date. It is the same buffer each time."""
         if device not in self._current:
             if device not in self._buffers:
-                self._buffers[device] = device.allocate(byte_size(self.shape))
+                self._buffers[device] = device.allocate(byte_size(self.stored_shape))
             device.write(self._buffers[device], padded(self.read()))
             self._current.add(device)
         return self._buffers[device]
 
     def discard(self) -> None:
         """Give up the value and its buffers. No plan that uses them may run again."""
-        vars(self).update(vars(State.of_zeros(self.shape)))
+        vars(self).update(vars(State.of_zeros(self.stored_shape)))
 
     def changed_on(self, device: Device) -> None:
         self._host = None

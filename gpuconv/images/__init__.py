@@ -1,8 +1,8 @@
 """Pictures: reading them, fitting them to a model, and classifying them. Pillow loads on first use."""
 
+from gpuconv.image_format import ImageFormat, MeanImage
 from gpuconv.images.classifying import Prediction, classify
 from gpuconv.images.finding import image_files
-from gpuconv.images.format import ImageFormat, MeanImage
 from gpuconv.images.preparing import fitted, model_input, model_inputs
 from gpuconv.images.reading import read_image
 from gpuconv.images.scales import with_preset

@@ -5,7 +5,7 @@ import math
 from gpuconv.errors import Error
 from gpuconv.graph import Shape
 from gpuconv.nn import Module
-from gpuconv.nn.tracing import tensor_of, trace_sample
+from gpuconv.nn.tracing import bind_any_batch
 
 
 def class_count(shapes: list[Shape]) -> int | None:
@@ -27,6 +27,6 @@ def check_name_count(model: Module, classes: int, source: str = "model.class_nam
 def check_class_names(model: Module, source: str = "model.class_names") -> None:
     """As far as can be told before the model runs. Only a classifier's names are counted."""
     if model.class_names and model.input_shapes:
-        shapes = [tensor_of(output).shape[1:] for output in trace_sample(model).outputs]
+        shapes = [output.shape[1:] for output in bind_any_batch(model).outputs]
         if classes := class_count(shapes):
             check_name_count(model, classes, source)

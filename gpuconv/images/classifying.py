@@ -1,8 +1,8 @@
 """Naming what pictures show."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,15 +12,13 @@ from gpuconv.gpu import DeviceChoice
 from gpuconv.graph import Array
 from gpuconv.images.class_names import check_name_count, class_count
 from gpuconv.images.preparing import Picture, canvas_of, model_input
+from gpuconv.nn import Module
 from gpuconv.nn.samples import Samples
-from gpuconv.nn.tracing import Trace, trace_sample
-
-if TYPE_CHECKING:
-    from gpuconv.nn import Module
+from gpuconv.nn.tracing import program_of
+from gpuconv.program.endings import computed_by
 
 _BATCH_PIXELS = 32 * 224 * 224
 _LARGEST_BATCH = 256
-_REARRANGING = {"Flatten", "Identity", "Reshape", "Transpose"}
 
 
 class Prediction(NamedTuple):
@@ -31,7 +29,7 @@ class Prediction(NamedTuple):
 
 
 def classify(
-    model: "Module",
+    model: Module,
     images: "Picture | Iterable[Picture]",
     top: int = 5,
     device: DeviceChoice = None,
@@ -48,7 +46,7 @@ def _is_iterable(images: object) -> bool:
 
 
 def predictions(
-    model: "Module", samples: Iterable[Samples], top: int, device: DeviceChoice, half: bool
+    model: Module, samples: Iterable[Samples], top: int, device: DeviceChoice, half: bool
 ) -> Iterator[list[Prediction]]:
     """`classify` for a stream of model inputs."""
     top, names = whole("top", top), model.class_names or ()
@@ -59,7 +57,7 @@ def predictions(
 
 
 def judged_batches(
-    model: "Module", samples: Iterable[Samples], device: DeviceChoice, half: bool
+    model: Module, samples: Iterable[Samples], device: DeviceChoice, half: bool
 ) -> Iterator[tuple[Array, Array]]:
     """Scores and probabilities, (N, classes), for a stream of model inputs, a batch at a time."""
     canvas, stream = canvas_of(model), iter(samples)
@@ -67,14 +65,14 @@ def judged_batches(
     while batch := list(islice(stream, size)):
         scores = _class_scores(model.predict(np.stack(batch), device=device, half=half))
         if scores.shape[1] == 1:
-            scores = _both_classes(scores, trace_sample(model))
+            scores = _both_classes(scores, model)
         check_name_count(model, scores.shape[1])
-        yield scores, probabilities(scores, lambda: trace_sample(model))
+        yield scores, probabilities(scores, model)
 
 
-def _both_classes(chances: Array, trace: Trace) -> Array:
+def _both_classes(chances: Array, model: Module) -> Array:
     """A lone sigmoid gives the probability of class 1."""
-    if not _ends_in_sigmoid(trace):
+    if not _ends_in_sigmoid(model):
         raise Error(
             "the model gives one number for a sample, which could be a logit or a measurement. "
             "If it tells two classes apart, end it in a sigmoid. Otherwise run it with model.predict."
@@ -97,22 +95,17 @@ def _class_scores(output: Array | tuple[Array, ...]) -> Array:
     return scores.reshape(len(scores), -1)
 
 
-def probabilities(scores: Array, trace: Callable[[], Trace]) -> Array:
-    """The softmax of a model's scores, unless they are probabilities already. Few need the `trace`."""
+def probabilities(scores: Array, model: Module) -> Array:
+    """The softmax of a model's scores, unless they are probabilities already."""
     # Sums show a softmax whatever follows it, such as a reshape or the mean of several.
     is_fraction = scores.min() >= 0 and scores.max() <= 1 + 1e-4
-    if is_fraction and (np.allclose(scores.sum(axis=1), 1, rtol=0, atol=1e-4) or _ends_in_sigmoid(trace())):
+    if is_fraction and (np.allclose(scores.sum(axis=1), 1, rtol=0, atol=1e-4) or _ends_in_sigmoid(model)):
         return scores
     powers = np.exp(scores - scores.max(axis=1, keepdims=True))
     result: Array = powers / powers.sum(axis=1, keepdims=True)
     return result
 
 
-def _ends_in_sigmoid(trace: Trace) -> bool:
-    output = trace.outputs[-1]
-    for call in reversed(trace.calls):
-        if call.output is output:
-            if call.layer.kind not in _REARRANGING:
-                return call.layer.kind == "Sigmoid"
-            output = call.inputs[0]
-    return False
+def _ends_in_sigmoid(model: Module) -> bool:
+    program = program_of(model)
+    return computed_by(program.instructions, program.outputs[-1]) == "sigmoid"

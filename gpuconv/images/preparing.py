@@ -8,15 +8,14 @@ from numpy.typing import NDArray
 
 from gpuconv.errors import Error
 from gpuconv.graph import Array, Shape
-from gpuconv.images.format import ImageFormat, MeanImage
+from gpuconv.image_format import ImageFormat, MeanImage
 from gpuconv.images.reading import MOST_PIXELS, Pixels, pixels_of, read_image
 from gpuconv.images.scales import known_format
+from gpuconv.nn import Module
 from gpuconv.nn.samples import real_array
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-    from gpuconv.nn import Module
 
 Picture: TypeAlias = "str | os.PathLike[str] | Image | Pixels"
 """A file, a PIL image, or uint8 pixels: (H, W, 3) in RGB order, (H, W, 1) or (H, W)."""
@@ -28,7 +27,7 @@ class Canvas(NamedTuple):
     channels: int
 
 
-def model_input(model: "Module", picture: Picture) -> NDArray[np.uint8 | np.float32]:
+def model_input(model: Module, picture: Picture) -> NDArray[np.uint8 | np.float32]:
     """One sample, with no batch axis. It stays in bytes unless the format has a mean or a scale."""
     sample: NDArray[np.uint8 | np.float32] = model_inputs(model, fitted(model, _pixels(picture))[None])[0]
     return sample
@@ -46,7 +45,7 @@ def _pixels(picture: Picture) -> Pixels:
     return real_array("the picture", picture)
 
 
-def canvas_of(model: "Module") -> Canvas:
+def canvas_of(model: Module) -> Canvas:
     """The size of the pictures that the model takes."""
     if not model.input_shapes:
         raise Error(
@@ -65,17 +64,17 @@ def canvas_of(model: "Module") -> Canvas:
     return Canvas(*sizes)
 
 
-def set_canvas(model: "Module", shape: Shape) -> None:
+def set_canvas(model: Module, shape: Shape) -> None:
     """Make the model take pictures of (H, W, C), in its own order of axes."""
     height, width, channels = shape
     model.input_shapes = [(channels, height, width) if model.channels_first else (height, width, channels)]
 
 
-def size_example(model: "Module") -> str:
+def size_example(model: Module) -> str:
     return "--input 3x32x32" if model.channels_first else "--input 32x32x3"
 
 
-def fitted(model: "Module", pixels: Pixels) -> Pixels:
+def fitted(model: Module, pixels: Pixels) -> Pixels:
     """The picture at the model's size, as RGB or grey (H, W, C), before any mean or scale."""
     from PIL import Image
 
@@ -115,7 +114,7 @@ def _resized(image: "Image", canvas: Canvas, form: ImageFormat) -> "Image":
     return image.resize((canvas.width, canvas.height), method, box)
 
 
-def model_inputs(model: "Module", images: Pixels) -> NDArray[np.uint8 | np.float32]:
+def model_inputs(model: Module, images: Pixels) -> NDArray[np.uint8 | np.float32]:
     """RGB or grey images (N, H, W, C) with the model's channel order, mean, scale and axes."""
     form = known_format(model, images.shape[-1])
     batch: NDArray[np.uint8 | np.float32] = images[..., ::-1] if form.channel_order == "bgr" else images

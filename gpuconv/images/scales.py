@@ -1,15 +1,15 @@
 """The scale of a model's pixels: the usual ones by name, and how training data shows which one it has."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuconv.arguments import one_of
 from gpuconv.errors import Error
-from gpuconv.images.format import ImageFormat
-from gpuconv.nn import Module, Normalize
-from gpuconv.nn.layer import one_of
+from gpuconv.image_format import ImageFormat
+from gpuconv.nn import Module
 
 
 class Preset(NamedTuple):
@@ -51,8 +51,9 @@ def format_of(model: Module) -> ImageFormat:
     """A model that was built here takes 0 to 255, unless it starts by normalising smaller numbers."""
     if model.image_format is not None:
         return model.image_format
-    first = next((module for _, module in model.named_modules() if hasattr(module, "kind")), None)
-    return ImageFormat(scale=None if isinstance(first, Normalize) and max(first.std) < 1 else (1,))
+    first: Any = next((module for _, module in model.named_modules() if module.is_layer), model)
+    is_small = first.describe().kind == "Normalize" and max(first.std) < 1
+    return ImageFormat(scale=None if is_small else (1,))
 
 
 def known_format(model: Module, channels: int) -> ImageFormat:

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from gpuconv import nn
-from gpuconv.arguments import blame, number, whole
+from gpuconv.arguments import blame, number, one_of, whole, whole_numbers
 from gpuconv.errors import Error
 from gpuconv.graph import Shape
 from gpuconv.models.initial import feature_count, initialised
 from gpuconv.models.nin import Preprocessing
-from gpuconv.nn.layer import one_of, whole_numbers
 
 _POOLS: dict[str, Callable[[int], nn.Module]] = {
     "max": lambda size: nn.MaxPool2d(size, 2),

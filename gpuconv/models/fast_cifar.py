@@ -4,8 +4,6 @@ from typing import Any
 
 from gpuconv import nn
 from gpuconv.models.nin import Preprocessing
-from gpuconv.nn.merging import Scale
-from gpuconv.nn.reductions import Reduce
 
 
 def _unit(channels: int, width: int) -> nn.Module:
@@ -20,6 +18,20 @@ class _Shortcut(nn.Module):
         return x + self.second(self.first(x))
 
 
+class _GlobalMaxPool(nn.Module):
+    is_layer = True
+
+    def forward(self, x: nn.Traced) -> Any:
+        return x.amax((1, 2))
+
+
+class _Temperature(nn.Module):
+    is_layer = True
+
+    def forward(self, x: nn.Traced) -> Any:
+        return x * 0.125
+
+
 def resnet9(classes: int = 10, channels: int = 3, preprocessing: Preprocessing = None) -> nn.Sequential:
     return nn.Sequential(
         {
@@ -28,9 +40,8 @@ def resnet9(classes: int = 10, channels: int = 3, preprocessing: Preprocessing =
             "layer1": nn.Sequential(_unit(64, 128), nn.MaxPool2d(2), _Shortcut(128)),
             "layer2": nn.Sequential(_unit(128, 256), nn.MaxPool2d(2)),
             "layer3": nn.Sequential(_unit(256, 512), nn.MaxPool2d(2), _Shortcut(512)),
-            "largest": Reduce("max", (1, 2)),
-            "flatten": nn.Flatten(),
+            "largest": _GlobalMaxPool(),
             "scores": nn.Linear(512, classes, bias=False),
-            "temperature": Scale(0.125),
+            "temperature": _Temperature(),
         }
     )

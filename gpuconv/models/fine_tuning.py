@@ -19,7 +19,7 @@ from gpuconv.models.feeding import blame_guessed_size, each_split, fed_to, resiz
 from gpuconv.models.heads import head_of, main_classifier, set_frozen, with_new_head
 from gpuconv.models.job import Job, training_split
 from gpuconv.models.resuming import run_to_resume
-from gpuconv.models.rewiring import output_shape, wired_copy
+from gpuconv.models.rewiring import graph_copy, output_shape
 from gpuconv.nn.normalization import LEAST_TUNING_MOMENTUM
 from gpuconv.text import listing, warn
 from gpuconv.training import ranks
@@ -52,7 +52,7 @@ def fine_tune(
     """
     whole = fine_tuning_job(model, data)
     set_frozen(whole.model, freeze)
-    keep_best, out = bool(fit_options.get("keep_best")), fit_options.get("out")
+    keep_best, out = fit_options.get("keep_best", False), fit_options.get("out")
     jobs = (
         job.changed(
             epochs,
@@ -65,7 +65,7 @@ def fine_tune(
             accumulate=accumulate,
             mixed_precision=mixed_precision,
         )
-        for job in whole.splits(keep_best or bool(fit_options.get("patience")))
+        for job in whole.splits(bool(keep_best or fit_options.get("patience")))
     )
     job = next(jobs)
     if ranks.broadcast(out is not None and fit_options.get("resume")):
@@ -94,7 +94,7 @@ def fine_tuning_job(model: nn.Module, data: Source) -> Job:
             output_shape(model)
     canvas = canvas_of(model)
 
-    tuned, names = main_classifier(wired_copy(model)), model.class_names
+    tuned, names = main_classifier(graph_copy(model)), model.class_names
     [outputs] = output_shape(tuned)
     if names is None and outputs == len(dataset.classes):
         warn(
@@ -107,7 +107,7 @@ def fine_tuning_job(model: nn.Module, data: Source) -> Job:
         warn(f"a new head for {listing(dataset.classes)} replaces the one for {outputs:,} other classes.")
         tuned = with_new_head(tuned, len(dataset.classes))
         tuned.class_names = dataset.classes
-    for _, parameter in head_of(tuned)[1].named_parameters():
+    for _, parameter in head_of(tuned).named_parameters():
         parameter.rate_scale = _HEAD_RATE_SCALE
     _quicken_statistics(tuned)
 
@@ -116,12 +116,17 @@ def fine_tuning_job(model: nn.Module, data: Source) -> Job:
     return job.changed(augment="crop,flip") if dataset.files and canvas.channels == 3 else job
 
 
-def _quicken_statistics(model: nn.Module) -> None:
-    for _, layer in model.named_modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            layer.momentum = max(layer.momentum, LEAST_TUNING_MOMENTUM)
-            if layer.weight_total is not None:
-                layer.weight_total = min(layer.weight_total, 1 / layer.momentum)
+def _quicken_statistics(model: nn.GraphModule) -> None:
+    for path, old in list(model.named_modules()):
+        kind, settings = old.describe()
+        if kind not in {"BatchNorm1d", "BatchNorm2d"}:
+            continue
+        momentum, total = max(old.momentum, LEAST_TUNING_MOMENTUM), settings.get("weight_total")
+        changes = {"momentum": momentum, "weight_total": total and min(total, 1 / momentum)}
+        if (old.momentum, total) != tuple(changes.values()):
+            model[path] = new = nn.BatchNorm2d(**{**settings, **changes})
+            for name, parameter in old.named_parameters():
+                setattr(new, name, parameter)
 
 
 def _adamw(lr: float, steps: int) -> optim.Optimizer:

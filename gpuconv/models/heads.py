@@ -1,60 +1,52 @@
 """A classifier's head, which is its last convolution or dense layer, and the body before it."""
 
 import math
+from typing import Any
 
 from gpuconv import nn
 from gpuconv.errors import Error
-from gpuconv.files.wired import Wired
-from gpuconv.models.rewiring import ending_at, followed_by, output_shape
-from gpuconv.nn.convolution import LastAxisLinear
-from gpuconv.nn.layer import Layer
-from gpuconv.nn.rearranging import Reshape
-from gpuconv.nn.tracing import trace_sample
+from gpuconv.files.building import Step
+from gpuconv.models.rewiring import ending_at, extended, output_shape
+from gpuconv.nn.tracing import program_of
+from gpuconv.program.program import PARAMETER, Call
 from gpuconv.text import listing
 
-Head = nn.Conv2d | nn.Linear
+_HEADS = {"Conv2d", "MaxoutConv2d", "Linear"}
+# Exp is where a softmax that a file spells out begins.
+_SQUASHING = {"Softmax", "LogSoftmax", "Sigmoid", "Exp"}
 
-# Function is where a softmax that a file spells out begins.
-_SQUASHING = {"Softmax", "LogSoftmax", "Sigmoid", "Function"}
 
-
-def main_classifier(model: Wired) -> Wired:
+def main_classifier(model: nn.Module) -> nn.GraphModule:
     """The model without its auxiliary outputs, and with plain scores (N, classes) for probabilities."""
     shape = output_shape(model)
-    if model.connections.runs_whole or sum(size > 1 for size in shape) > 1:
+    if not model.is_batched or sum(size > 1 for size in shape) > 1:
         raise Error(
             f"the model gives {shape} for a sample, not one score for each class. "
             "Check the input's size, or train it in Python with a Trainer and a loss of your own."
         )
-    model = ending_at(model, model.connections.outputs[-1])
-    for call in model.connections.calls[head_of(model)[0] :]:
-        if model.layers[call.layer].kind in _SQUASHING:
-            return _flat(ending_at(model, call.inputs[0]))
-    return _flat(model)
+    main = ending_at(model, program_of(model).outputs[-1])
+    head = _head_call(main)
+    squashing = (call for call in _layer_calls(main) if call.start >= head.stop and call.kind in _SQUASHING)
+    return _flat(ending_at(main, first.inputs[0]) if (first := next(squashing, None)) else main)
 
 
-def head_of(model: Wired) -> tuple[int, Head]:
-    """The number of its call, and the layer."""
-    for number, call in reversed(list(enumerate(model.connections.calls))):
-        if isinstance(layer := model.layers[call.layer], Head):
-            return number, layer
-    raise Error("the model has no convolution or dense layer to score the classes")
+def head_of(model: nn.Module) -> Any:
+    return dict(model.named_modules())[_head_call(model).module or ""]
 
 
-def with_new_head(model: Wired, classes: int) -> Wired:
+def with_new_head(model: nn.GraphModule, classes: int) -> nn.GraphModule:
     """All that followed the old head goes too, since it may depend on the number of classes."""
-    number, old = head_of(model)
-    call = model.connections.calls[number]
-    head: Layer
-    if isinstance(old, nn.Conv2d):
-        head = nn.Conv2d(old.in_channels, classes, old.kernel_size, old.stride, old.padding, old.dilation)
+    call, old = _head_call(model), head_of(model)
+    after: dict[str, nn.Module]
+    if call.kind == "Linear":
+        after = {call.name: nn.Linear(old.in_features, classes)}
     else:
-        head = (LastAxisLinear if isinstance(old, LastAxisLinear) else nn.Linear)(old.in_features, classes)
-    average = {"average": nn.GlobalAvgPool()} if isinstance(old, nn.Conv2d) else {}
-    model = _flat(followed_by(ending_at(model, call.inputs[0]), {call.layer: head, **average}))
+        head = nn.Conv2d(old.in_channels, classes, old.kernel_size, old.stride, old.padding, old.dilation)
+        after = {call.name: head, "average": nn.GlobalAvgPool()}
+    model = _flat(extended(ending_at(model, call.inputs[0]), after=after))
     if output_shape(model) != (classes,):
         raise Error(
-            f"its last dense layer, {call.layer!r}, does not give the scores, so it cannot be replaced"
+            f"its last dense layer, {call.name!r}, does not give the scores, so it cannot be replaced"
         )
     return model
 
@@ -63,49 +55,54 @@ def set_frozen(model: nn.Module, freeze: str | None) -> None:
     """None leaves each layer as it is, and "none" thaws them all."""
     if freeze is None:
         return
-    for layer in _learning_layers(model):
-        layer.unfreeze()
+    model.unfreeze()
     if freeze != "none":
         _freeze_through(model, freeze)
 
 
-def _learning_layers(model: nn.Module) -> list[Layer]:
-    """Not those that hold an imported file's constants, such as an exponent, which must never be thawed."""
-    return [
-        layer
-        for _, layer in model.named_modules()
-        if isinstance(layer, Head | nn.BatchNorm2d)
-        or (isinstance(layer, Layer) and any(it.trainable or it.frozen for _, it in layer.named_parameters()))
-    ]
-
-
 def _freeze_through(model: nn.Module, last: str) -> None:
-    """Freeze each layer that runs no later than the layer or block `last`, or than the "body"."""
-    calls = trace_sample(model).calls
-    places = [i for i, call in enumerate(calls) if f"{call.name}.".startswith((f"{last}.", f"{last}/"))]
-    heads = [i for i, call in enumerate(calls) if isinstance(call.layer, Head)]
+    """Freeze what is used no later than the layer or block `last`, or than the "body"."""
+    calls = _layer_calls(model)
+    ends = [call.stop for call in calls if f"{call.name}.".startswith((f"{last}.", f"{last}/"))]
+    heads = [call for call in calls if call.kind in _HEADS]
     if last == "body" and heads:
-        places = [heads[-1] - 1]
-    if not places:
-        blocks = dict.fromkeys(calls[i].name.partition(".")[0] for i in heads)
+        ends = [heads[-1].start]
+    if not ends:
+        blocks = dict.fromkeys(call.name.partition(".")[0] for call in heads)
         raise Error(
             f"there is no layer {last!r} to freeze. Give 'body', or a name such as {listing([*blocks])}."
         )
-    for call in calls[: places[-1] + 1]:
-        for layer in _learning_layers(call.layer):
-            layer.freeze()
+    parameters = dict(model.named_parameters())
+    for instruction in program_of(model).instructions[: ends[-1]]:
+        if instruction.primitive == PARAMETER:
+            parameters[instruction.attributes["name"]].set_frozen(True)
 
 
 def frozen_values(model: nn.Module) -> int:
     """In its convolutions and dense layers."""
-    weights = {it.weight for _, it in model.named_modules() if isinstance(it, Head)}
-    return sum(math.prod(it.shape) for it in weights if not it.trainable)
+    weights = {module.weight for _, module in model.named_modules() if module.describe().kind in _HEADS}
+    return sum(math.prod(weight.shape) for weight in weights if not weight.trainable)
 
 
-def _flat(model: Wired) -> Wired:
+def _layer_calls(model: nn.Module) -> list[Call]:
+    return [call for call in program_of(model).calls if call.is_layer]
+
+
+def _head_call(model: nn.Module) -> Call:
+    for call in reversed(_layer_calls(model)):
+        if call.kind in _HEADS and call.module is not None:
+            return call
+    raise Error("the model has no convolution or dense layer to score the classes")
+
+
+def _flat(model: nn.GraphModule) -> nn.GraphModule:
     shape = output_shape(model)
     if math.prod(shape) != max(shape):
         raise Error(
             f"the model scores {shape} before its softmax, not once for each class. Use a smaller input."
         )
-    return model if len(shape) == 1 else followed_by(model, {"scores": Reshape((-1,))})
+    return (
+        model
+        if len(shape) == 1
+        else extended(model, after={"scores": Step("Flatten", lambda x: x.flatten(1))})
+    )

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from gpuconv import nn
 from gpuconv.graph import Shape
-from gpuconv.nn.tracing import tensor_of, trace_sample
+from gpuconv.nn.tracing import bind
 from gpuconv.seeding import generator
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -29,12 +29,12 @@ def he_normal(shape: Shape) -> ArrayLike:
 def initialised(model: Model, fill: Callable[[Shape], ArrayLike] = he_normal) -> Model:
     """With these weights, and biases of zero."""
     for layer in learners(model):
-        layer.weight.assign(fill(layer.weight.public_shape))
+        layer.weight.assign(fill(layer.weight.shape))
         if layer.bias is not None:
-            layer.bias.assign(np.zeros(layer.bias.public_shape))
+            layer.bias.assign(np.zeros(layer.bias.shape))
     return model
 
 
 def feature_count(layers: Mapping[str, nn.Module], shape: Shape) -> int:
     """How many values these layers make of one sample: the width of a dense layer after them."""
-    return math.prod(tensor_of(trace_sample(nn.Sequential(layers), [shape]).result).shape)
+    return math.prod(bind(nn.Sequential(layers), [shape]).outputs[0].shape[1:])

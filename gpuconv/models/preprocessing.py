@@ -12,9 +12,6 @@ from gpuconv.data import LazyImages
 from gpuconv.errors import Error
 from gpuconv.gpu import Device
 from gpuconv.models.nin import Preprocessing
-from gpuconv.nn.activations import Clip, Function
-from gpuconv.nn.merging import Divide
-from gpuconv.nn.reductions import Reduce
 
 Images = NDArray[Any] | LazyImages
 Fitter = Callable[[Images, Device], Preprocessing]
@@ -34,9 +31,8 @@ class LocalContrastNorm(nn.Module):
 
     def forward(self, x: nn.Traced) -> Any:
         centred = x - self.blur(x)
-        deviation = Function("Sqrt")(self.blur(centred * centred))
-        least = Clip(low=1e-4)(Reduce("mean", (1, 2))(deviation))
-        return Divide()(centred, nn.maximum(deviation, least))
+        deviation = self.blur(centred * centred).sqrt()
+        return centred / nn.maximum(deviation, deviation.mean((1, 2), keepdim=True).clamp(1e-4))
 
 
 def unit_range(images: Images, device: Device) -> Preprocessing:

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 
 from gpuconv import nn
-from gpuconv.arguments import blame
+from gpuconv.arguments import blame, first_fault
 from gpuconv.errors import Error
-from gpuconv.files.native import first_fault, read_arrays
+from gpuconv.files.native import read_arrays
 from gpuconv.images import ImageFormat
 from gpuconv.lookalikes import check_contents
 from gpuconv.models import mobilenet_v2, resnet18, resnet50

@@ -1,82 +1,63 @@
-"""Changing the ends of a model that came from a file, while its other layers keep their names."""
+"""Changing the ends of a model, while its other layers keep their names."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from gpuconv import nn
-from gpuconv.files.description import Network, describe
-from gpuconv.files.wired import CallRecord, Connections, Wired
 from gpuconv.graph import Shape
-from gpuconv.nn.layer import Layer
-from gpuconv.nn.tracing import tensor_of, trace_sample
+from gpuconv.nn.module import MODEL_ATTRIBUTES
+from gpuconv.nn.tape import current_tape
+from gpuconv.nn.tracing import bind_any_batch, program_of
+from gpuconv.nn.tree import Description
 
 
-def wired_copy(model: nn.Module) -> Wired:
-    copy = Network(describe(model))
-    copy.load_state_dict(model.state_dict())
-    return copy
+def graph_copy(model: nn.Module) -> nn.GraphModule:
+    """With weights of its own."""
+    model.check_weights()
+    return copy.deepcopy(nn.GraphModule.of(model))
 
 
 def output_shape(model: nn.Module) -> Shape:
     """Of one sample, in the last output: auxiliary classifiers come before the main one."""
-    return tensor_of(trace_sample(model).outputs[-1]).shape[1:]
+    return bind_any_batch(model).outputs[-1].shape[1:]
 
 
-def ending_at(model: Wired, value: int) -> Wired:
-    """The part of the model that computes one of its values."""
-    it, needed = model.connections, {value, *range(model.connections.inputs)}
-    numbered = list(enumerate(it.calls, it.inputs))
-    for number, call in reversed(numbered):
-        if number in needed:
-            needed.update(call.inputs)
-    new = {old: number for number, old in enumerate(sorted(needed))}
-    calls = [_renumbered(call, new) for number, call in numbered if number in needed]
-    blocks = {name: new[number] for name, number in it.blocks.items() if number in needed}
-    layers = {call.layer: model.layers[call.layer] for call in calls}
-    return _remade(model, layers, calls=calls, blocks=blocks, outputs=[new[value]], returns_tuple=False)
+def ending_at(model: nn.Module, value: int) -> nn.GraphModule:
+    """The part of the model that computes one of the values of its program."""
+    return nn.GraphModule.of(model, program_of(model).ending_at([value]), prunes=True)
 
 
-def followed_by(model: Wired, layers: Mapping[str, Layer]) -> Wired:
-    """For a model with one output."""
-    it, layers = model.connections, _unused_names(model, layers)
-    calls, [value] = list(it.calls), it.outputs
-    for name in layers:
-        calls.append(CallRecord(name=name, layer=name, inputs=[value]))
-        value = it.inputs + len(calls) - 1
-    return _remade(model, {**model.layers, **layers}, calls=calls, outputs=[value])
+def extended(
+    model: nn.GraphModule, before: Mapping[str, nn.Module] = {}, after: Mapping[str, nn.Module] = {}
+) -> nn.GraphModule:
+    """For a model with one input and, if there are layers `after` it, one output."""
+    return nn.GraphModule.of(_Extended(model, before, after))
 
 
-def preceded_by(model: Wired, layers: Mapping[str, Layer]) -> Wired:
-    """For a model with one input."""
-    it, layers = model.connections, _unused_names(model, layers)
-    new = {old: old + len(layers) for old in range(1 + len(it.calls))}
-    first = [CallRecord(name=name, layer=name, inputs=[number]) for number, name in enumerate(layers)]
-    return _remade(
-        model,
-        {**layers, **model.layers},
-        calls=[*first, *(_renumbered(call, new) for call in it.calls)],
-        blocks={name: new[number] for name, number in it.blocks.items()},
-        outputs=[new[number] for number in it.outputs],
-    )
+class _Extended(nn.Module):
+    def __init__(
+        self, model: nn.GraphModule, before: Mapping[str, nn.Module], after: Mapping[str, nn.Module]
+    ) -> None:
+        self._model, taken = model, dict(model.members())
 
+        def unused(name: str) -> str:
+            return unused(f"{name}_") if name in taken else name
 
-def _unused_names(model: Wired, layers: Mapping[str, Layer]) -> dict[str, Layer]:
-    renamed = {}
-    for name, layer in layers.items():
-        unused = name
-        while unused in model.layers:
-            unused += "_"
-        renamed[unused] = layer
-    return renamed
+        self._before, self._after = (
+            {unused(name): layer for name, layer in side.items()} for side in (before, after)
+        )
+        for name in MODEL_ATTRIBUTES:
+            setattr(self, name, getattr(model, name))
 
+    def describe(self) -> Description:
+        return Description(nn.GraphModule.__name__, {})
 
-def _renumbered(call: CallRecord, new: Mapping[int, int]) -> CallRecord:
-    return call.model_copy(update={"inputs": [new[number] for number in call.inputs]})
+    def members(self) -> Iterator[tuple[str, object]]:
+        return iter([*self._before.items(), *self._model.members(), *self._after.items()])
 
-
-def _remade(model: Wired, layers: Mapping[str, Layer], **changes: object) -> Wired:
-    connections: Connections = model.connections.model_copy(update=changes)
-    remade = Wired(layers, connections)
-    remade.input_shapes, remade.class_names = model.input_shapes, model.class_names
-    remade.channels_first, remade.image_format = model.channels_first, model.image_format
-    remade.seen_photos = model.seen_photos
-    return remade
+    def forward(self, x: Any) -> Any:
+        current_tape().paths[id(self._model)] = ""
+        for module in (*self._before.values(), self._model, *self._after.values()):
+            x = module(x)
+        return x

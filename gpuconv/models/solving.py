@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from operator import methodcaller
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,18 +15,17 @@ from gpuconv.arguments import blame
 from gpuconv.augment import Augmentation, Crop, Flip
 from gpuconv.data import Dataset, load_dataset
 from gpuconv.errors import Error
+from gpuconv.files.building import Step
 from gpuconv.files.caffe.solver import locate, net_file, read_solver
 from gpuconv.files.caffe.training_net import TrainingNet
-from gpuconv.files.wired import Wired
 from gpuconv.gpu import Device
 from gpuconv.graph import Shape
 from gpuconv.images import ImageFormat, MeanImage
 from gpuconv.models.feeding import Converted, blame_guessed_size, fed_to, resized
 from gpuconv.models.job import Job, training_split
 from gpuconv.models.preprocessing import Fitter, Images, standardised, whitened
-from gpuconv.models.rewiring import output_shape, preceded_by
-from gpuconv.nn.layer import Layer
-from gpuconv.nn.rearranging import Transpose
+from gpuconv.models.rewiring import extended, output_shape
+from gpuconv.nn import GraphModule
 from gpuconv.text import warn
 
 PREPROCESSING: Mapping[str, Fitter] = {"standardize": standardised, "whiten": whitened}
@@ -46,7 +46,7 @@ class SolverFiles:
         with blame(str(self.net_path)):
             self.net = TrainingNet(self.net_path, self.solver.train_state)
 
-    def load(self, source: str, shape: Shape | None = None) -> tuple[Wired, Dataset]:
+    def load(self, source: str, shape: Shape | None = None) -> tuple[GraphModule, Dataset]:
         """The model, and the images as its database would hold them. `shape` is their (C, H, W)."""
         crop, form = self.net.transform.crop_size, self.net.feed.image_format or ImageFormat()
         whole_picture = replace(form, crop_fraction=1)
@@ -77,7 +77,7 @@ class SolverFiles:
         )
         return model, dataset
 
-    def job(self, model: Wired, dataset: Dataset, device: Device, preprocess: str | None = None) -> Job:
+    def job(self, model: GraphModule, dataset: Dataset, device: Device, preprocess: str | None = None) -> Job:
         """For what `load` gave. `preprocess` is "none" or one of PREPROCESSING."""
         form, images = model.image_format or ImageFormat(), training_split(dataset).images
         order = slice(None, None, -1 if form.channel_order == "bgr" else 1)
@@ -91,9 +91,10 @@ class SolverFiles:
             if (form.mean, form.scale) != ((0,), (1,)):
                 raise Error("--preprocess takes plain pixels, but the net has a mean or a scale of its own")
             fitted = fit(Converted(images, lambda batch: _centres(batch, crop)[..., order], ""), device)
-            layers = cast("Mapping[str, Layer]", fitted)
-            last, first = Transpose((0, 2, 3, 1)), Transpose((0, 3, 1, 2))
-            model = preceded_by(model, {"channels_last": last, **layers, "channels_first": first})
+            last, first = (
+                Step("Permute", methodcaller("permute", order)) for order in ((0, 2, 3, 1), (0, 3, 1, 2))
+            )
+            model = extended(model, before={"channels_last": last, **(fitted or {}), "channels_first": first})
 
         augment: list[Augmentation] = [Crop(crop)] if crop else []
         augment += [Flip()] if self.net.transform.mirror else []

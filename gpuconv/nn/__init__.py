@@ -1,89 +1,155 @@
-"""Layers, losses, and the Module that models are built from."""
+"""Layers, tensor expressions, losses, and the Module that models are built from."""
 
 from gpuconv.nn.activations import (
     ELU,
     GELU,
-    Dropout,
     Hardsigmoid,
     Hardswish,
     Hardtanh,
     Identity,
     LeakyReLU,
+    LogSoftmax,
     Maxout,
+    Mish,
     PReLU,
     ReLU,
     ReLU6,
     Sigmoid,
+    SiLU,
+    Softmax,
+    Softplus,
     Tanh,
 )
 from gpuconv.nn.containers import MLPConv, Sequential
-from gpuconv.nn.convolution import Conv2d, ConvTranspose2d, Linear, MaxoutConv2d
-from gpuconv.nn.losses import cross_entropy, mse_loss, multi_margin_loss
-from gpuconv.nn.merging import Flatten, concat, maximum
+from gpuconv.nn.convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d, Linear, MaxoutConv2d
+from gpuconv.nn.dropout import Dropout, Dropout2d, DropPath
+from gpuconv.nn.functional import (
+    concat,
+    interpolate,
+    maximum,
+    minimum,
+    one_hot,
+    pad,
+    scaled_dot_product_attention,
+    stack,
+    where,
+)
+from gpuconv.nn.graph_module import GraphModule
+from gpuconv.nn.losses import (
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    dice_loss,
+    kl_div,
+    l1_loss,
+    mse_loss,
+    multi_margin_loss,
+    smooth_l1_loss,
+)
 from gpuconv.nn.module import Module
 from gpuconv.nn.normalization import (
-    ZCA,
+    BatchNorm1d,
     BatchNorm2d,
-    ContrastNorm,
+    GroupNorm,
     InstanceNorm2d,
+    LayerNorm,
     LocalResponseNorm,
-    Normalize,
 )
 from gpuconv.nn.parameter import Parameter
-from gpuconv.nn.pooling import AvgPool2d, GlobalAvgPool, LPPool2d, MaxPool2d
-from gpuconv.nn.reductions import LogSoftmax, Softmax
-from gpuconv.nn.resizing import Upsample
-from gpuconv.nn.tracing import Traced
-
-# isort: split
-# The layers of imported models. Importing them lets a saved file, and the case table, name them.
-from gpuconv.nn import constants, deferred  # noqa: F401
-from gpuconv.nn.activations import Function  # noqa: F401
-from gpuconv.nn.merging import Divide, MatMul, Minimum, Power  # noqa: F401
-from gpuconv.nn.rearranging import Pad, Slice  # noqa: F401
-from gpuconv.nn.reductions import Reduce  # noqa: F401
+from gpuconv.nn.pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AvgPool1d,
+    AvgPool2d,
+    GlobalAvgPool,
+    LPPool2d,
+    MaxPool1d,
+    MaxPool2d,
+)
+from gpuconv.nn.preprocessing import ZCA, ContrastNorm, Normalize
+from gpuconv.nn.resizing import (
+    Flatten,
+    PixelShuffle,
+    PixelUnshuffle,
+    ReflectionPad2d,
+    ReplicationPad2d,
+    Upsample,
+    ZeroPad2d,
+)
+from gpuconv.nn.traced import Traced
 
 __all__ = [
     "ELU",
     "GELU",
     "ZCA",
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AvgPool1d",
     "AvgPool2d",
+    "BatchNorm1d",
     "BatchNorm2d",
     "ContrastNorm",
+    "Conv1d",
     "Conv2d",
+    "ConvTranspose1d",
     "ConvTranspose2d",
+    "DropPath",
     "Dropout",
+    "Dropout2d",
     "Flatten",
     "GlobalAvgPool",
+    "GraphModule",
+    "GroupNorm",
     "Hardsigmoid",
     "Hardswish",
     "Hardtanh",
     "Identity",
     "InstanceNorm2d",
     "LPPool2d",
+    "LayerNorm",
     "LeakyReLU",
     "Linear",
     "LocalResponseNorm",
     "LogSoftmax",
     "MLPConv",
+    "MaxPool1d",
     "MaxPool2d",
     "Maxout",
     "MaxoutConv2d",
+    "Mish",
     "Module",
     "Normalize",
     "PReLU",
     "Parameter",
+    "PixelShuffle",
+    "PixelUnshuffle",
     "ReLU",
     "ReLU6",
+    "ReflectionPad2d",
+    "ReplicationPad2d",
     "Sequential",
+    "SiLU",
     "Sigmoid",
     "Softmax",
+    "Softplus",
     "Tanh",
     "Traced",
     "Upsample",
+    "ZeroPad2d",
+    "binary_cross_entropy_with_logits",
     "concat",
     "cross_entropy",
+    "dice_loss",
+    "interpolate",
+    "kl_div",
+    "l1_loss",
     "maximum",
+    "minimum",
     "mse_loss",
     "multi_margin_loss",
+    "one_hot",
+    "pad",
+    "scaled_dot_product_attention",
+    "smooth_l1_loss",
+    "stack",
+    "where",
 ]

@@ -1,52 +1,112 @@
-"""Layers that act on each unit by itself."""
+"""Layers that act on each unit or on its channels. They take any shape, and all but Maxout keep it."""
+
+from typing import ClassVar
 
 import numpy as np
 
-from gpuconv.arguments import number, whole
+from gpuconv.arguments import number, one_of, whole
 from gpuconv.errors import Error
-from gpuconv.graph import Op, Tensor
-from gpuconv.nn.layer import Layer, expect_channels, one_of
+from gpuconv.nn.layer import Layer
 from gpuconv.nn.parameter import Parameter
-from gpuconv.nn.tracing import Trace
-from gpuconv.ops import functions, maxout, pointwise
+from gpuconv.nn.tape import current_tape
+from gpuconv.nn.traced import Traced, apply, record
+from gpuconv.ops.maxout import MOST_PIECES
+from gpuconv.primitives import rearranging, reductions, windows
 
 
 class Identity(Layer):
-    def build(self, trace: Trace, x: Tensor) -> Tensor:
-        return x
+    """Hands its input on."""
+
+    def forward(self, x: Traced) -> Traced:
+        return record(rearranging.Identity, x)
 
 
-class _Activation(Layer):
-    def op(self) -> Op:
-        raise NotImplementedError
+class Activation(Layer):
+    """The base of a layer that is one row of the table of functions."""
 
-    def build(self, trace: Trace, x: Tensor) -> Tensor:
-        return trace.graph.apply(self.op(), x)
+    function: ClassVar[str]
+
+    def forward(self, x: Traced) -> Traced:
+        return apply(self.function, x)
 
 
-class _InPlace(_Activation):
+class _InPlace(Activation):
     def __init__(self, inplace: bool = False) -> None:
         """With `inplace`, later uses of the input see the result. It saves no memory: the compiler does."""
         self.inplace = bool(inplace)
 
 
 class ReLU(_InPlace):
-    def op(self) -> Op:
-        return pointwise.RELU
+    """max(x, 0)."""
+
+    function = "relu"
+
+
+class SiLU(_InPlace):
+    """x * sigmoid(x), also called swish."""
+
+    function = "silu"
+
+
+class Mish(_InPlace):
+    """x * tanh(softplus(x))."""
+
+    function = "mish"
+
+
+class Hardsigmoid(_InPlace):
+    """x / 6 + 1/2, kept from 0 to 1."""
+
+    function = "hardsigmoid"
+
+
+class Hardswish(_InPlace):
+    """x * hardsigmoid(x)."""
+
+    function = "hardswish"
+
+
+class Sigmoid(Activation):
+    """1 / (1 + exp(-x))."""
+
+    function = "sigmoid"
+
+
+class Tanh(Activation):
+    """The hyperbolic tangent."""
+
+    function = "tanh"
 
 
 class ReLU6(_InPlace):
-    def op(self) -> Op:
-        return functions.clip(0, 6)
+    """x, kept from 0 to 6."""
+
+    def forward(self, x: Traced) -> Traced:
+        return apply("hardtanh", x, 0, 6)
+
+
+class Hardtanh(_InPlace):
+    """x, kept from `min_val` to `max_val`."""
+
+    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.min_val, self.max_val = number("min_val", min_val), number("max_val", max_val)
+        if self.min_val >= self.max_val:
+            raise Error(f"min_val={min_val} must be below max_val={max_val}")
+
+    def forward(self, x: Traced) -> Traced:
+        return apply("hardtanh", x, self.min_val, self.max_val)
 
 
 class LeakyReLU(_InPlace):
+    """x, times `negative_slope` where it is negative."""
+
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.negative_slope = number("negative_slope", negative_slope)
 
-    def op(self) -> Op:
-        return functions.leaky_relu(self.negative_slope)
+    def forward(self, x: Traced) -> Traced:
+        return apply("leaky_relu", x, self.negative_slope)
 
 
 class PReLU(Layer):
@@ -55,113 +115,76 @@ class PReLU(Layer):
     def __init__(self, num_parameters: int = 1, init: float = 0.25) -> None:
         self.num_parameters = whole("num_parameters", num_parameters)
         self.init = number("init", init)
-        self.weight = Parameter((self.num_parameters,), lambda shape: np.full(shape, init))
+        self.weight = Parameter.filled((self.num_parameters,), lambda shape: np.full(shape, init))
 
-    def build(self, trace: Trace, x: Tensor) -> Tensor:
-        if self.num_parameters > 1:
-            expect_channels(x, self.num_parameters, "num_parameters")
-        return trace.graph.apply(functions.PRELU, x, trace.graph.state(self.weight))
+    def forward(self, x: Traced) -> Traced:
+        return apply("prelu", x, record(rearranging.PerChannel, self.weight, x, argument="num_parameters"))
 
 
 class ELU(_InPlace):
+    """x, or alpha * (exp(x) - 1) where it is negative."""
+
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
         self.alpha = number("alpha", alpha)
 
-    def op(self) -> Op:
-        return functions.elu(self.alpha)
+    def forward(self, x: Traced) -> Traced:
+        return apply("elu", x, self.alpha)
 
 
-class GELU(_Activation):
+class GELU(Layer):
+    """x times the chance that a normal number is below it; with "tanh", the usual approximation."""
+
     def __init__(self, approximate: str = "none") -> None:
         self.approximate = one_of("approximate", approximate, ("none", "tanh"))
 
-    def op(self) -> Op:
-        return functions.GELU if self.approximate == "none" else functions.TANH_GELU
+    def forward(self, x: Traced) -> Traced:
+        return apply("gelu" if self.approximate == "none" else "tanh_gelu", x)
 
 
-class Sigmoid(_Activation):
-    def op(self) -> Op:
-        return functions.SIGMOID
+class Softplus(Layer):
+    """log(1 + exp(beta * x)) / beta, or x itself where beta * x is above `threshold`."""
+
+    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+        self.beta, self.threshold = number("beta", beta, least=1e-30), number("threshold", threshold)
+
+    def forward(self, x: Traced) -> Traced:
+        smooth = apply("softplus", x) if self.beta == 1 else apply("softplus", x * self.beta) / self.beta
+        # From 17 on, the two are one float.
+        return smooth if self.threshold >= 17 else apply("where", x * self.beta > self.threshold, x, smooth)
 
 
-class Tanh(_Activation):
-    def op(self) -> Op:
-        return functions.TANH
+class Softmax(Layer):
+    """Positive values that add up to 1 along `dim`: by default, the channels."""
+
+    def __init__(self, dim: int | None = None) -> None:
+        self.dim = None if dim is None else whole("dim", dim, least=-16)
+
+    def forward(self, x: Traced) -> Traced:
+        return _softmax(x, self.dim, logarithm=False)
 
 
-class Hardsigmoid(_InPlace):
-    def op(self) -> Op:
-        return functions.HARD_SIGMOID
+class LogSoftmax(Softmax):
+    """The logarithm of Softmax, without its loss of digits."""
+
+    def forward(self, x: Traced) -> Traced:
+        return _softmax(x, self.dim, logarithm=True)
 
 
-class Hardswish(_InPlace):
-    def op(self) -> Op:
-        return functions.HARD_SWISH
-
-
-class Hardtanh(_InPlace):
-    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
-        super().__init__(inplace)
-        self.min_val, self.max_val = number("min_val", min_val), number("max_val", max_val)
-        if self.min_val >= self.max_val:
-            raise Error(f"min_val={min_val} must be below max_val={max_val}")
-
-    def op(self) -> Op:
-        return functions.clip(self.min_val, self.max_val)
-
-
-class Clip(_Activation):
-    """Hardtanh as model files have it: a bound may be missing, and where they cross, `high` wins."""
-
-    def __init__(self, low: float | None = None, high: float | None = None) -> None:
-        self.low = None if low is None else number("low", low)
-        self.high = None if high is None else number("high", high)
-
-    def op(self) -> Op:
-        return functions.clip(
-            -functions.LARGEST if self.low is None else self.low,
-            functions.LARGEST if self.high is None else self.high,
+def _softmax(x: Traced, dim: int | None, logarithm: bool) -> Traced:
+    if dim == 1 and (value := current_tape().peek(x)) and value.rank == 4 and value.channels != 1:
+        raise Error(
+            "dim=1 is the channels in PyTorch, but the rows of (N, H, W, C). "
+            "Use dim=-1 for the channels, or dim=-3 for the rows."
         )
-
-
-FUNCTIONS = {
-    "Abs": functions.ABS,
-    "Erf": functions.ERF,
-    "Exp": functions.EXP,
-    "Log": functions.LOG,
-    "Reciprocal": functions.RECIPROCAL,
-    "Softplus": functions.SOFTPLUS,
-    "Sqrt": functions.SQRT,
-}
-
-
-class Function(_Activation):
-    """A mathematical function, by the name that ONNX gives it."""
-
-    def __init__(self, name: str) -> None:
-        self.name = one_of("name", name, FUNCTIONS)
-
-    def op(self) -> Op:
-        return FUNCTIONS[self.name]
+    return record(reductions.Softmax, x, axes="channels" if dim is None else (dim,), logarithm=logarithm)
 
 
 class Maxout(Layer):
-    """The maximum of each run of `pieces` consecutive channels."""
+    """The maximum of each run of `pieces` consecutive channels: (..., C) -> (..., C / pieces)."""
 
     def __init__(self, pieces: int = 2) -> None:
-        self.pieces = whole("pieces", pieces, most=maxout.MOST_PIECES)
+        self.pieces = whole("pieces", pieces, most=MOST_PIECES)
 
-    def build(self, trace: Trace, x: Tensor) -> Tensor:
-        return trace.graph.apply(maxout.Maxout(self.pieces), x)
-
-
-class Dropout(Layer):
-    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
-        self.p = number("p", p, 0, 1)
-        self.inplace = bool(inplace)
-
-    def build(self, trace: Trace, x: Tensor) -> Tensor:
-        if not trace.training or self.p == 0:
-            return x
-        return trace.graph.apply(pointwise.dropout(self.p, trace.random_stream()), x)
+    def forward(self, x: Traced) -> Traced:
+        return record(windows.Maxout, x, pieces=self.pieces)

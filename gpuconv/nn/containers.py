@@ -1,18 +1,19 @@
 """Modules that run other modules in order."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any, overload
 
 from gpuconv.arguments import Pair
 from gpuconv.errors import Error
 from gpuconv.nn.activations import ReLU
 from gpuconv.nn.convolution import Conv2d
-from gpuconv.nn.module import Module
+from gpuconv.nn.module import MODEL_ATTRIBUTES, Module
 from gpuconv.nn.normalization import BatchNorm2d
 
 
 class Sequential(Module):
-    """Takes modules, which are named "0", "1"..., or one dict of names and modules."""
+    """Runs modules in order. It takes modules, named "0", "1"..., or one dict of names and modules."""
 
     def __init__(self, *modules: Module | Mapping[str, Module]) -> None:
         named = (
@@ -21,19 +22,32 @@ class Sequential(Module):
         self._order: tuple[str, ...] = ()
         for name, module in named.items():
             self._add(str(name), module)
+        # It takes what its first module takes.
+        if self._order:
+            self.channels_first, self.image_format = self[0].channels_first, self[0].image_format
 
     def _add(self, name: str, module: object) -> None:
         if not isinstance(module, Module):
             raise Error(
                 f"item {name} is {module!r}, not a layer. Pass instances, as in Sequential(nn.ReLU(), ...)."
             )
-        if hasattr(self, name):
-            raise Error(f"the name {name!r} is taken. Give the layer another.")
-        setattr(self, name, module)
-        self._order += (name,)
+        if name not in self._order:
+            if hasattr(self, name):
+                raise Error(f"the name {name!r} is taken. Give the layer another.")
+            super().__setattr__("_order", (*self._order, name))
+        super().__setattr__(name, module)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """As in PyTorch, a module under a new name joins the end."""
+        runs_in_order = self.is_constructed and type(self).forward is Sequential.forward
+        is_own = runs_in_order and name not in MODEL_ATTRIBUTES and not hasattr(type(self), name)
+        if is_own and (isinstance(value, Module) or type(self) is Sequential or name in self._order):
+            self._add(name, value)
+        else:
+            super().__setattr__(name, value)
 
     def append(self, module: Module) -> "Sequential":
-        self._add(str(len(self)), module)
+        self._add(next(name for name in map(str, count(len(self))) if name not in self._order), module)
         return self
 
     def __len__(self) -> int:
@@ -63,6 +77,7 @@ class Sequential(Module):
 class MLPConv(Sequential):
     """Network in Network's block: a convolution, then a 1x1 one for each further width, each with ReLU.
 
+    (N, H, W, in_channels) -> (N, H', W', widths[-1]).
     With `batch_norm`, one precedes each ReLU and takes the place of the bias.
     """
 

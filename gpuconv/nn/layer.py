@@ -1,106 +1,85 @@
-"""The base of the built-in layers: the vocabulary in which a model is saved."""
+"""The base of the built-in layers."""
 
 import inspect
-from abc import abstractmethod
-from collections.abc import Collection
-from typing import Any, ClassVar
+from functools import cache
+from typing import Any
 
-from gpuconv.arguments import whole
 from gpuconv.errors import Error
-from gpuconv.graph import Tensor
-from gpuconv.nn.module import Module
-from gpuconv.nn.tracing import Traced
+from gpuconv.nn.module import MODEL_ATTRIBUTES, Module
+from gpuconv.nn.parameter import Parameter, unfilled
+from gpuconv.nn.tape import current_tape
+from gpuconv.nn.traced import Traced
+from gpuconv.nn.tree import Description
 
 
 class Layer(Module):
-    """A module that adds ops to the graph. Each constructor argument is kept in an attribute."""
+    """A composition of primitives. Each argument of its constructor is kept in an attribute of that name."""
 
-    kinds: ClassVar[dict[str, type["Layer"]]] = {}
-    kind: ClassVar[str]
-    """The name of the built-in class. A user's subclass inherits it, and so loads without its code."""
-
-    def __init_subclass__(cls) -> None:
-        if cls.__module__.startswith("gpuconv.") and not cls.__name__.startswith("_"):
-            cls.kind = cls.__name__
-            Layer.kinds[cls.kind] = cls
+    is_layer = True
 
     def __init__(self) -> None:
         pass
 
-    @abstractmethod
-    def build(self, *trace_and_inputs: Any, **unused: Any) -> Tensor:
-        """Add the layer's ops to `trace.graph`. Subclasses define build(trace, x, ...)."""
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        output = super().__call__(*inputs, **options)
+        if getattr(self, "inplace", False) and isinstance(inputs[0], Traced):
+            tape = current_tape()
+            tape.overwritten[inputs[0].number_on(tape)] = output.number_on(tape)
+        return output
 
-    def forward(self, *inputs: Traced) -> Traced:
-        if not all(isinstance(x, Traced) for x in inputs):
+    def describe(self) -> Description:
+        """A subclass that only changes the constructor counts as the layer that it is."""
+        kind = _built_in(type(self))
+        if kind is Layer or type(self).forward is not kind.forward:
+            return super().describe()
+        return Description(kind.__name__, self._arguments())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self.is_constructed and name not in MODEL_ATTRIBUTES:
+            value = self._checked(name, value)
+        super().__setattr__(name, value)
+
+    def _arguments(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in _argument_names(_built_in(type(self)))}
+        return {name: value is not None if name == "bias" else value for name, value in values.items()}
+
+    def _checked(self, name: str, value: Any) -> Any:
+        """A change takes effect if the constructor would accept it, and make the same parameters."""
+        kind, old = _built_in(type(self)), getattr(self, name, None)
+        replace = f"Replace the layer with a new {kind.__name__}."
+        if isinstance(old, Parameter) or name == "bias":
+            shape = old.shape if old else self.weight.shape[:1]  # type: ignore[attr-defined]
+            if (isinstance(value, Parameter) and value.shape == shape) or (value is None and name == "bias"):
+                return value
             raise Error(
-                f"{self.kind} takes traced tensors, not {', '.join(type(x).__name__ for x in inputs)}"
+                f"{name} must be an nn.Parameter of shape {shape}. To change its values, use assign(array)."
             )
-        return inputs[0].trace.record(self, inputs)
-
-    def check_input_count(self, count: int) -> None:
-        try:
-            inspect.signature(self.build).bind(*range(1 + count))
-        except TypeError:
-            raise Error(f"it cannot take {count} inputs") from None
-
-    def options(self) -> dict[str, Any]:
-        """The constructor arguments that make this layer again."""
-        built_in = Layer.kinds.get(self.kind)
-        if built_in is None or type(self).build is not built_in.build:
-            raise Error(
-                f"{type(self).__name__} builds its own ops, and a file can hold only built-in layers. "
-                "Write it as an nn.Module that calls those, or save the state_dict."
-            )
-        names = list(inspect.signature(built_in.__init__).parameters)[1:]
-        return {
-            name: getattr(self, name) is not None if name == "bias" else getattr(self, name) for name in names
-        }
+        if name not in _argument_names(kind):
+            if type(self) is kind:
+                raise Error(
+                    f"{name!r} is not an argument of {kind.__name__}, so setting it would have no effect."
+                )
+            return value
+        with unfilled():
+            changed = kind(**self._arguments() | {name: value})
+        if _shapes(changed) != {key: shape for key, shape in _shapes(self).items() if hasattr(changed, key)}:
+            raise Error(f"{name}={value!r} needs other weights. {replace}")
+        return getattr(changed, name)
 
 
-def expect_image(x: Tensor) -> None:
-    if len(x.shape) != 4:
-        remedy = {
-            2: "Put it before Flatten or GlobalAvgPool, or reshape the input.",
-            3: "For grey images pass x[..., None]; for a single image, x[None].",
-        }.get(len(x.shape), "Reshape the input.")
-        raise Error(f"it takes images (N, H, W, C), but its input has shape {sample_shape(x)}. {remedy}")
+def _shapes(layer: Layer) -> dict[str, tuple[int, ...]]:
+    return {name: parameter.shape for name, parameter in layer.named_parameters()}
 
 
-def expect_channels(x: Tensor, channels: int, argument: str) -> None:
-    if x.channels == channels:
-        return
-    if len(x.shape) == 4 and x.shape[1] == channels:
-        remedy = (
-            "It looks channels-first, but gpuconv is channels-last (N, H, W, C): "
-            "pass x.transpose(0, 2, 3, 1)."
-        )
-    else:
-        remedy = f"Change {argument} to match {x.channels}, or change what comes before."
-    raise Error(f"it takes {channels} channels, but its input {sample_shape(x)} has {x.channels}. {remedy}")
+def _built_in(kind: type[Layer]) -> type[Layer]:
+    return next(
+        base for base in kind.__mro__ if base.__module__.startswith("gpuconv.") and base.__name__[0] != "_"
+    )
 
 
-def sample_axis(axis: int, x: Tensor) -> int:
-    """An axis of x other than the batch, counted from the front."""
-    if not 0 < abs(axis) < len(x.shape):
-        raise Error(f"axis {axis} is not an axis of one sample of {sample_shape(x)}. Channels are -1.")
-    return axis % len(x.shape)
-
-
-def whole_numbers(name: str, values: object, least: int = 1, most: int = 2**63) -> tuple[int, ...]:
-    if not isinstance(values, tuple | list):
-        raise Error(f"{name} must be a list of whole numbers, not {values!r}")
-    return tuple(whole(name, value, least, most) for value in values)
-
-
-def one_of(name: str, value: str, choices: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise Error(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return value
-
-
-def sample_shape(x: Tensor) -> str:
-    return f"({', '.join(['N', *map(str, x.shape[1:])])})"
+@cache
+def _argument_names(kind: type[Layer]) -> list[str]:
+    return list(inspect.signature(kind.__init__).parameters)[1:]
 
 
 def fixed(name: str, value: Any, supported: object) -> Any:

@@ -1,11 +1,10 @@
 """The base of every model and layer."""
 
-import inspect
 import os
 from abc import ABCMeta
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,107 +14,53 @@ from gpuconv.errors import DivergedError, Error
 from gpuconv.gpu import DeviceChoice, open_device
 from gpuconv.gpu.interrupts import uninterrupted
 from gpuconv.graph import Array, Shape
+from gpuconv.image_format import ImageFormat
 from gpuconv.nn.inference import Predictor
-from gpuconv.nn.parameter import Parameter
-from gpuconv.nn.samples import as_inputs, real_array
-from gpuconv.nn.tracing import Traced, join
+from gpuconv.nn.recent import METADATA
+from gpuconv.nn.samples import Samples, as_inputs, as_one_sample, real_array
+from gpuconv.nn.summary import Summary, summarise
+from gpuconv.nn.tree import ModuleTree
+from gpuconv.seen_photos import SeenPhotos
 from gpuconv.text import as_text
 
-if TYPE_CHECKING:
-    from gpuconv.images.format import ImageFormat
-    from gpuconv.images.seen import SeenPhotos
-
-_DEEPEST = 100
+MODEL_ATTRIBUTES = {*METADATA, "channels_first"}
+"""Those that are saved beside the program, and that any module can be given."""
 
 
-class _NamesItsErrors(ABCMeta):
+class _Constructing(ABCMeta):
+    """It names the class in a constructor's errors, and notes when the constructor has ended."""
+
     def __call__(cls, *args: Any, **options: Any) -> Any:
         with blame(cls.__name__):
-            return super().__call__(*args, **options)
+            module = super().__call__(*args, **options)
+        vars(module)["is_constructed"] = True
+        return module
 
 
-class Module(metaclass=_NamesItsErrors):
-    """Subclass it, keep layers in attributes (or lists or dicts of them), and write `forward`."""
+class Module(ModuleTree, metaclass=_Constructing):
+    """Subclass it, keep layers and parameters in attributes, or in lists or dicts, and write `forward`."""
 
     class_names: Sequence[str] | None = None
     """Saved with the model."""
-    input_shapes: Sequence[Shape] | None = None
-    """One sample's shape for each input, as last trained, or else as first run. Saved with the model."""
-    channels_first: bool = False
-    """The model was imported, and its file declares the image input as (N, C, H, W)."""
-    image_format: "ImageFormat | None" = None
+    image_format: ImageFormat | None = None
     """How `classify` turns a picture into the input. Saved with the model."""
-    seen_photos: "SeenPhotos | None" = None
+    seen_photos: SeenPhotos | None = None
     """The photos that it was trained on, which `gpuconv eval` leaves out. Saved with the model."""
-    revision = 0
-    """Counts assignments to attributes, after which the model is traced again."""
-
-    def forward(self, *inputs: Any, **options: Any) -> Any:
-        raise Error(f"{type(self).__name__} has no forward method. Define forward(self, x).")
-
-    def __call__(self, *inputs: Any, **options: Any) -> Any:
-        traced = next((x for _, x in _members("", [inputs, options]) if isinstance(x, Traced)), None)
-        if traced is None:
-            raise Error(
-                "a module can be called only inside forward. To run it on arrays, use model.predict(x)."
-            )
-        trace = traced.trace
-        calls_before = len(trace.calls)
-        with trace.inside(self):
-            output = self.forward(*inputs, **options)
-        is_layer = any(call.layer is self for call in trace.calls[calls_before:][-1:])
-        if isinstance(output, Traced) and not is_layer and (path := trace.paths.get(id(self))):
-            trace.name_block(path, output)
-        return output
+    is_constructed = False
 
     def __setattr__(self, name: str, value: object) -> None:
         if name == "class_names" and value is not None:
             value = _class_names(value)
+        if name in {"requires_grad", "trainable"} and self.is_constructed and not hasattr(self, name):
+            raise Error(
+                f"setting {name!r} on a module would have no effect. Call freeze(), or set it on a parameter."
+            )
         super().__setattr__(name, value)
-        if name not in {"class_names", "input_shapes", "channels_first", "image_format", "seen_photos"}:
+        if name not in METADATA:
             vars(self)["revision"] = self.revision + 1
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_predictor"}
-
-    def input_count(self) -> int:
-        """How many inputs `forward` takes, as far as can be told without data."""
-        arguments = inspect.signature(self.forward).parameters.values()
-        return max(1, sum(it.default is it.empty and it.kind < it.VAR_POSITIONAL for it in arguments))
-
-    def members(self) -> Iterator[tuple[str, object]]:
-        """The attributes in which modules and parameters are looked for."""
-        for name, value in vars(self).items():
-            yield from _members(name, value)
-
-    def containers(self) -> Iterator[list[object] | dict[object, object]]:
-        """The lists and dicts of modules, which can change without an assignment to an attribute."""
-        waiting = list(vars(self).values())
-        while waiting:
-            if isinstance(it := waiting.pop(), list | tuple | dict):
-                items = list(it.values() if isinstance(it, dict) else it)
-                nested = [item for item in items if isinstance(item, Module | list | tuple | dict)]
-                waiting += nested
-                if not isinstance(it, tuple) and (nested or not items):
-                    yield it
-
-    def named_modules(self, prefix: str = "") -> Iterator[tuple[str, "Module"]]:
-        waiting = [(prefix, self, 0)]
-        while waiting:
-            path, module, depth = waiting.pop()
-            if depth > _DEEPEST:
-                raise Error(
-                    f"modules are nested more than {_DEEPEST} deep, as in {path[:40]!r}. "
-                    "A module must not keep itself, or one that holds it, in an attribute."
-                )
-            yield path, module
-            inner = [(join(path, name), it) for name, it in module.members() if isinstance(it, Module)]
-            waiting += [(name, it, depth + 1) for name, it in reversed(inner)]
-
-    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
-        """Everything in `state_dict`, running statistics included."""
-        for path, module in self.named_modules():
-            yield from ((join(path, name), it) for name, it in module.members() if isinstance(it, Parameter))
 
     def freeze(self) -> Self:
         """Keep all weights as they are, and skip their gradients. Batch norm uses its running statistics."""
@@ -126,6 +71,14 @@ class Module(metaclass=_NamesItsErrors):
     def unfreeze(self) -> Self:
         for _, parameter in self.named_parameters():
             parameter.set_frozen(False)
+        return self
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """As in PyTorch, this leaves batch norm following the batch. `freeze` stops that too."""
+        for parameter in self.parameters():
+            frozen = parameter.frozen
+            parameter.set_frozen(not requires_grad)
+            parameter.frozen = frozen and not requires_grad
         return self
 
     def state_dict(self) -> dict[str, Array]:
@@ -150,8 +103,8 @@ class Module(metaclass=_NamesItsErrors):
         for name, array in arrays.items():
             if name not in parameters:
                 faults.append(f"{name!r} is not in the model")
-            elif array.shape != parameters[name].public_shape:
-                faults.append(f"{name!r} has shape {array.shape}, not {parameters[name].public_shape}")
+            elif array.shape != parameters[name].shape:
+                faults.append(f"{name!r} has shape {array.shape}, not {parameters[name].shape}")
         if faults:
             more = f"; and {len(faults) - 8} more" if len(faults) > 8 else ""
             raise Error(f"the weights are not this model's: {'; '.join(faults[:8])}{more}")
@@ -185,15 +138,32 @@ class Module(metaclass=_NamesItsErrors):
 
         `half` takes the adapter's fastest 16-bit path. The result is f32 all the same.
         """
-        return self._predictor.outputs(self, as_inputs(inputs), device, half)
+        return self._predictor.outputs(self, self._batch(inputs), device, half)
 
     def feature_maps(
         self, *inputs: ArrayLike, layers: Iterable[str] | None = None, device: DeviceChoice = None
     ) -> dict[str, Array]:
         """The outputs of the named layers and blocks, or of all, in evaluation mode."""
         return self._predictor.features(
-            self, as_inputs(inputs), [layers] if isinstance(layers, str) else layers, device
+            self, self._batch(inputs), [layers] if isinstance(layers, str) else layers, device
         )
+
+    def feature_extractor(self, *layers: str) -> "Module":
+        """A backbone: a model that returns these layers' or blocks' outputs, and shares their weights."""
+        from gpuconv.nn.graph_module import feature_extractor
+
+        return feature_extractor(self, layers)
+
+    def summary(self, *shapes: Shape) -> Summary:
+        """A table of the layers, to print. `shapes` are one sample's, by default `input_shapes`."""
+        if not (shapes or self.input_shapes):
+            raise Error(
+                "the model has not run yet. Give one sample's shape, as in model.summary((32, 32, 3))."
+            )
+        return summarise(self, shapes or self.input_shapes or ())
+
+    def _batch(self, inputs: Sequence[ArrayLike]) -> list[Samples]:
+        return as_inputs(inputs) if self.is_batched else as_one_sample(inputs)
 
     def classify(self, images: Any, top: int = 5, device: DeviceChoice = None, half: bool = False) -> Any:
         """The `top` most likely classes of each picture, with their probabilities."""
@@ -218,11 +188,3 @@ def _class_names(names: object) -> Sequence[str]:
         raise Error(f"class_names must list the names in the order of the outputs, not be {names!r:.60}")
     texts = [as_text(str(name)) for name in names]
     return tuple(texts) if isinstance(names, tuple) else texts
-
-
-def _members(name: str, value: object) -> Iterator[tuple[str, object]]:
-    if isinstance(value, list | tuple | dict):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _members(join(name, str(key)), item)
-    else:
-        yield name, value

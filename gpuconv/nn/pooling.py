@@ -1,68 +1,80 @@
-"""Pooling layers."""
+"""Pooling layers. Each channel is pooled by itself."""
 
+import math
 from collections.abc import Sequence
+from typing import Any, ClassVar
 
-import numpy as np
-
-from gpuconv.arguments import Pair, number, pair, whole
+from gpuconv.arguments import number, per_axis, whole
 from gpuconv.errors import Error
-from gpuconv.graph import Array, State, Tensor
-from gpuconv.nn.layer import Layer, expect_image, fixed, one_of
-from gpuconv.nn.padding import Padding, checked_padding, padded_window
-from gpuconv.nn.tracing import Trace
-from gpuconv.ops import pointwise
-from gpuconv.ops.pool import Pool, pool2d
-from gpuconv.ops.reduce import mean
-from gpuconv.ops.resample import check_table
-from gpuconv.ops.shape import reshape
-from gpuconv.ops.window import Axis, Window
+from gpuconv.nn.layer import Layer, fixed
+from gpuconv.nn.tape import current_tape
+from gpuconv.nn.traced import Traced, apply, record
+from gpuconv.primitives import reductions, windows
+from gpuconv.primitives.rearranging import expect_maps
+
+Sizes = int | Sequence[int]
 
 
-class _Pool2d(Layer):
+class _Pool(Layer):
+    _axes: ClassVar[int] = 2
+
     def __init__(
-        self,
-        kernel_size: int | Pair,
-        stride: int | Pair | None,
-        padding: int | Pair,
-        ceil_mode: bool,
-        dilation: int | Pair = 1,
+        self, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, ceil_mode: bool, dilation: Sizes = 1
     ) -> None:
-        self.kernel_size = pair("kernel_size", kernel_size)
-        self.stride = self.kernel_size if stride is None else pair("stride", stride)
-        self.padding = pair("padding", padding, least=0)
-        self.dilation = pair("dilation", dilation)
+        self.kernel_size = per_axis("kernel_size", kernel_size, self._axes)
+        self.stride = self.kernel_size if stride is None else per_axis("stride", stride, self._axes)
+        self.padding = per_axis("padding", padding, self._axes, least=0)
+        self.dilation = per_axis("dilation", dilation, self._axes)
         self.ceil_mode = bool(ceil_mode)
         if any(2 * padding > kernel for padding, kernel in zip(self.padding, self.kernel_size, strict=True)):
             raise Error(f"padding={padding} must be at most half of kernel_size={kernel_size}")
 
-    def window(self) -> Window:
-        return Window.of(self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
+    def _pooled(self, x: Traced, mode: str, **attributes: Any) -> Traced:
+        window = {"kernel": self.kernel_size, "stride": self.stride, "dilation": self.dilation}
+        return record(
+            windows.Pool,
+            x,
+            mode=mode,
+            padding=self.padding * 2,
+            ceil_mode=self.ceil_mode,
+            **window,
+            **attributes,
+        )
 
 
-class MaxPool2d(_Pool2d):
+class MaxPool2d(_Pool):
+    """The largest value of each window: (N, H, W, C) -> (N, H', W', C)."""
+
     def __init__(
         self,
-        kernel_size: int | Pair,
-        stride: int | Pair | None = None,
-        padding: int | Pair = 0,
-        dilation: int | Pair = 1,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
         return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode, dilation)
         self.return_indices = fixed("return_indices", return_indices, False)
 
-    def build(self, trace: Trace, x: Tensor) -> Tensor:
-        expect_image(x)
-        return pool2d(trace.graph, x, Pool(self.window(), takes_maximum=True))
+    def forward(self, x: Traced) -> Traced:
+        return self._pooled(x, "max")
 
 
-class AvgPool2d(_Pool2d):
+class MaxPool1d(MaxPool2d):
+    """The largest value of each window: (N, L, C) -> (N, L', C)."""
+
+    _axes = 1
+
+
+class AvgPool2d(_Pool):
+    """The mean of each window: (N, H, W, C) -> (N, H', W', C)."""
+
     def __init__(
         self,
-        kernel_size: int | Pair,
-        stride: int | Pair | None = None,
-        padding: int | Pair = 0,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
         ceil_mode: bool = False,
         count_include_pad: bool = True,
         divisor_override: int | None = None,
@@ -73,87 +85,64 @@ class AvgPool2d(_Pool2d):
             None if divisor_override is None else whole("divisor_override", divisor_override, most=2**31 - 1)
         )
 
-    def build(self, trace: Trace, x: Tensor) -> Tensor:
-        expect_image(x)
-        return pool2d(
-            trace.graph, x, Pool(self.window(), False, self.count_include_pad, self.divisor_override or 0)
-        )
+    def forward(self, x: Traced) -> Traced:
+        if self.divisor_override:
+            return self._pooled(x, "sum") / self.divisor_override
+        return self._pooled(x, "average", count_include_pad=self.count_include_pad)
 
 
-class LPPool2d(_Pool2d):
-    """The `norm_type`-th root of each window's sum of powers. 2 gives L2 pooling."""
+class AvgPool1d(AvgPool2d):
+    """The mean of each window: (N, L, C) -> (N, L', C)."""
+
+    _axes = 1
+
+
+class LPPool2d(_Pool):
+    """The `norm_type`-th root of each window's sum of powers: (N, H, W, C) -> (N, H', W', C)."""
 
     def __init__(
-        self,
-        norm_type: float,
-        kernel_size: int | Pair,
-        stride: int | Pair | None = None,
-        ceil_mode: bool = False,
+        self, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False
     ) -> None:
         super().__init__(kernel_size, stride, 0, ceil_mode)
         self.norm_type = number("norm_type", norm_type, least=1)
 
-    def build(self, trace: Trace, x: Tensor) -> Tensor:
-        expect_image(x)
-        graph, window = trace.graph, self.window()
-        if self.norm_type != 1:
-            x = graph.apply(pointwise.SQUARE if self.norm_type == 2 else pointwise.power(self.norm_type), x)
+    def forward(self, x: Traced) -> Traced:
+        degree = self.norm_type
+        if degree != 1:
+            x = (
+                x.square()
+                if degree == 2
+                else apply("signed_pow" if degree % 2 == 1 else "abs_pow", x, degree)
+            )
         # As in PyTorch, a window that overhangs the edge is scaled up to its full area.
-        x = graph.apply(pointwise.scale(window.area), pool2d(graph, x, Pool(window, takes_maximum=False)))
-        return x if self.norm_type == 1 else graph.apply(pointwise.root(self.norm_type), x)
+        sums = self._pooled(x, "average") * math.prod(self.kernel_size)
+        return sums if degree == 1 else apply("signed_pow", sums, 1 / degree)
 
 
-class Pool2d(Layer):
-    """The "max", "average" or "sum" of each window, with any padding and dilation that a model file has."""
+class AdaptiveAvgPool2d(Layer):
+    """(N, H, W, C) -> (N, *output_size, C), whatever H and W are. A size of None stays as it is."""
 
-    def __init__(
-        self,
-        mode: str,
-        kernel_size: int | Pair,
-        stride: int | Pair = 1,
-        padding: Padding = 0,
-        dilation: int | Pair = 1,
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-    ) -> None:
-        self.mode = one_of("mode", mode, ("max", "average", "sum"))
-        self.kernel_size, self.stride = pair("kernel_size", kernel_size), pair("stride", stride)
-        self.padding, self.dilation = checked_padding(padding), pair("dilation", dilation)
-        self.ceil_mode, self.count_include_pad = bool(ceil_mode), bool(count_include_pad)
-        window = self.window((1, 1))
-        if any(max(axis.before, axis.after) >= axis.span for axis in (window.down, window.across)):
-            raise Error(f"padding={padding} must be smaller than the window, or some windows hold nothing")
+    _axes: ClassVar[int] = 2
 
-    def window(self, size: Sequence[int]) -> Window:
-        """The window for an input of this height and width."""
-        bare = Window.of(self.kernel_size, self.stride, (0, 0), self.dilation, self.ceil_mode)
-        return padded_window(bare, self.padding, size)
+    def __init__(self, output_size: int | Sequence[int | None] | None) -> None:
+        sizes = output_size if isinstance(output_size, tuple | list) else [output_size] * self._axes
+        checked = per_axis("output_size", [1 if size is None else size for size in sizes], self._axes)
+        self.output_size = tuple(size and known for size, known in zip(sizes, checked, strict=True))
 
-    def build(self, trace: Trace, x: Tensor) -> Tensor:
-        expect_image(x)
-        graph, window = trace.graph, self.window(x.shape[1:3])
-        if self.mode == "max" or (self.mode == "average" and self.dilation == (1, 1)):
-            return pool2d(graph, x, Pool(window, self.mode == "max", self.count_include_pad))
-        sums = pool2d(graph, x, Pool(window, takes_maximum=False, divisor=1))
-        if self.mode == "sum":
-            return sums
-        # The kernel counts only the taps of a window without gaps.
-        for shape, axis, size in ((-1, 1, 1), window.down, x.shape[1]), ((-1, 1), window.across, x.shape[2]):
-            shares = 1 / self._counted_taps(axis, size).reshape(shape)
-            sums = graph.apply(pointwise.MULTIPLY, sums, graph.state(State(shares)))
-        return sums
+    def forward(self, x: Traced) -> Traced:
+        return record(windows.AdaptiveAverage, x, sizes=self.output_size)
 
-    def _counted_taps(self, axis: Axis, size: int) -> Array:
-        check_table(axis.positions(size), axis.kernel)
-        starts = np.arange(axis.positions(size)) * axis.stride - axis.before
-        taps = np.add.outer(starts, np.arange(axis.kernel) * axis.dilation)
-        low, high = (-axis.before, size + axis.after) if self.count_include_pad else (0, size)
-        return np.asarray(((taps >= low) & (taps < high)).sum(axis=1).clip(1), np.float32)
+
+class AdaptiveAvgPool1d(AdaptiveAvgPool2d):
+    """(N, L, C) -> (N, output_size, C), whatever L is."""
+
+    _axes = 1
 
 
 class GlobalAvgPool(Layer):
-    """(N, H, W, C) -> (N, C)."""
+    """The mean of each channel: (N, H, W, C) or (N, L, C) -> (N, C)."""
 
-    def build(self, trace: Trace, x: Tensor) -> Tensor:
-        expect_image(x)
-        return reshape(trace.graph, mean(trace.graph, x, 1, 3), (x.shape[0], x.channels))
+    def forward(self, x: Traced) -> Traced:
+        if (value := current_tape().peek(x)) and value.rank < 3:
+            expect_maps(value, 2)
+        return record(reductions.Reduce, x, operation="mean", axes="spatial")

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuconv.compiler import Plan, Step, differentiate
 from gpuconv.gpu import DeviceChoice, open_device
-from gpuconv.graph import Array
-from gpuconv.nn.inference import run_trace
-from gpuconv.nn.module import Module
-from gpuconv.nn.samples import Form, as_inputs, forms_of
-from gpuconv.nn.tracing import Trace, tensor_of
+from gpuconv.graph import Array, Tensor
+from gpuconv.graph.layout import padded
+from gpuconv.nn.lowered import Lowered, uploads
+from gpuconv.nn.samples import as_inputs, forms_of
+from gpuconv.nn.tree import ModuleTree
 
 
 class Pullback(NamedTuple):
@@ -21,7 +22,7 @@ class Pullback(NamedTuple):
 
 
 def pullback(
-    model: Module,
+    model: ModuleTree,
     inputs: Sequence[ArrayLike],
     upstream: ArrayLike,
     *,
@@ -29,20 +30,28 @@ def pullback(
     device: DeviceChoice = None,
     half: bool = False,
 ) -> Pullback:
-    *arrays, seed = as_inputs([*inputs, upstream])
-    trace = Trace(model, forms_of(arrays), len(seed), training)
-    output, sources = tensor_of(trace.outputs[0]), [tensor_of(x) for x in trace.inputs]
-    trained = {name: it for name, it in model.named_parameters() if it.trainable}
-    weights = {name: trace.graph.state(parameter) for name, parameter in trained.items()}
-    gradients = differentiate(
-        trace.graph, output, tensor_of(trace.feed(Form.of(seed))), [*sources, *weights.values()]
-    )
+    arrays = as_inputs(inputs)
+    lowered = Lowered(model, forms_of(arrays), len(arrays[0]), training)
+    graph, output = lowered.graph, lowered.lowering.output(lowered.bound.program.outputs[0])
+    trained = {name: parameter for name, parameter in model.named_parameters() if parameter.trainable}
+    sources = [*lowered.inputs, *map(graph.state, trained.values())]
+    seed = Tensor(output.tensor.shape)
+    gradients = differentiate(graph, output.tensor, seed, sources)
 
-    plan = Plan(trace.graph, [output, *gradients.values()], open_device(device, half=half), half=half)
+    plan = Plan(graph, [output.tensor, *gradients.values()], open_device(device, half=half), half=half)
+    given = {
+        **uploads(lowered.feeds, arrays),
+        seed: padded(np.asarray(upstream, np.float32).reshape(seed.shape)),
+    }
     with plan.device.lock:
-        run_trace(trace, plan, [*arrays, seed], Step(len(seed)))
+        plan.run(Step(len(arrays[0])), given)
+        found = [
+            plan.read(gradients[x]).copy() if x in gradients else np.zeros(x.shape, np.float32)
+            for x in sources
+        ]
+        named = zip(trained.items(), found[len(arrays) :], strict=True)
         return Pullback(
-            plan.read(output).copy(),
-            [plan.read(gradients[x]).copy() for x in sources],
-            {name: trained[name].in_public_layout(plan.read(gradients[x])) for name, x in weights.items()},
+            output.array(plan.read(output.tensor)).copy(),
+            found[: len(arrays)],
+            {name: parameter.in_public_layout(gradient) for (name, parameter), gradient in named},
         )

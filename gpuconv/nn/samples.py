@@ -49,6 +49,14 @@ def as_inputs(values: Sequence[ArrayLike]) -> list[Samples]:
     return arrays
 
 
+def as_one_sample(values: Sequence[ArrayLike]) -> list[Samples]:
+    """For a graph with no batch axis."""
+    arrays = [real_array("the input", value)[None] for value in values]
+    if any(array.size == 0 for array in arrays):
+        raise Error("an input is empty, which this model's graph cannot take. Pass at least one value.")
+    return arrays
+
+
 def check_finite(name: str, samples: Samples) -> None:
     if samples.dtype.kind != "f":
         return
@@ -59,11 +67,13 @@ def check_finite(name: str, samples: Samples) -> None:
         raise Error(f"sample {finite.argmin()} of {name} holds NaN or infinity. Remove or repair it.")
 
 
-def check_labels(labels: Samples, classes: int) -> None:
-    valid = (labels >= 0) & (labels < classes) & (labels % 1 == 0)
+def check_labels(labels: Samples, classes: int, ignored: int | None = None) -> None:
+    valid = (labels >= 0) & (labels < classes) | (labels == ignored)
+    if labels.dtype.kind == "f":
+        valid &= labels % 1 == 0
     if not valid.all():
-        sample = valid.argmin()
+        place = np.unravel_index(valid.argmin(), valid.shape)
         raise Error(
-            f"sample {sample} has label {labels.flat[sample]}, but the model has {classes} classes. "
+            f"sample {place[0]} has label {labels[place]}, but the model has {classes} classes. "
             f"Use whole numbers from 0 to {classes - 1}, or give the last layer more outputs."
         )

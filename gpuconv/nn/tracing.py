@@ -1,225 +1,149 @@
-"""Running `forward` on stand-ins, to record which layers it calls and to build their graph."""
+"""Running `forward` on stand-ins, once, to get the model's program; and binding that to an input's size."""
 
 import inspect
+import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import count
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from gpuconv.arguments import blame
 from gpuconv.errors import Error
-from gpuconv.graph import Graph, Shape, Tensor
-from gpuconv.nn.samples import Form, Samples
-from gpuconv.ops.feed import Feed
-
-if TYPE_CHECKING:
-    from gpuconv.nn.layer import Layer
-    from gpuconv.nn.module import Module
-
-
-_STALE = (
-    "forward uses a tensor that was kept from an earlier call. It is traced afresh for each input shape, "
-    "so compute everything from its arguments."
-)
+from gpuconv.graph import Shape
+from gpuconv.nn.recent import Recent
+from gpuconv.nn.tape import Tape
+from gpuconv.nn.traced import Traced, record
+from gpuconv.nn.tree import ModuleTree
+from gpuconv.primitives.base import Value, ancestors
+from gpuconv.primitives.rearranging import Channels
+from gpuconv.primitives.reductions import spans_samples
+from gpuconv.primitives.sizes import BATCH, NeedsExactBatchError
+from gpuconv.program.program import Call, Program
+from gpuconv.program.replaying import Replay
 
 
-class Traced:
-    """What `forward` receives and returns in place of an array."""
+class Bound(NamedTuple):
+    """A model's program on a tape, where each instruction has its Value."""
 
-    # Makes NumPy scalars defer to the operators below.
-    __array_ufunc__ = None
-
-    def __init__(self, trace: "Trace", tensor: Tensor | None) -> None:
-        # The trace holds its tensors, and a cycle would keep the weights until Python next collects.
-        self._trace = weakref.ref(trace)
-        self.tensor = tensor
-        """None while a model that has never run is outlined for saving."""
+    program: Program
+    tape: Tape
 
     @property
-    def trace(self) -> "Trace":
-        if (trace := self._trace()) is None:
-            raise Error(_STALE)
-        return trace
+    def outputs(self) -> list[Value]:
+        return [*map(self.tape.value, self.program.outputs)]
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """One that `forward` left in an attribute means nothing to a copy of the model, which gets None."""
-        return type(None), ()
+    def calls(self) -> list[Call]:
+        """Those that give one tensor, which is neither a size nor a constant."""
+        calls = (call for call in self.program.calls if len(call.outputs) == 1)
+        return [call for call in calls if not self.tape.value(call.outputs[0]).is_known]
 
-    @property
-    def shape(self) -> tuple[int | None, ...]:
-        """The batch size is None, because one trace serves short batches too."""
-        if self.tensor is None:
-            raise Error("forward reads a tensor's shape, so run the model on one batch before saving it")
-        self.trace.reads_shapes = True
-        return (None, *self.tensor.shape[1:])
 
-    def __add__(self, other: "Traced | float") -> "Traced":
-        from gpuconv.nn.merging import add
+@dataclass
+class _Traces:
+    """What `forward` read is fixed in its program, so every batch size, trainer and file gets the same."""
 
-        return add(self, other)
+    programs: Recent[Program] = field(default_factory=lambda: Recent(8))
+    exact_batch: int = 1
+    """The last at which a program that needs one was bound."""
 
-    def __mul__(self, other: "Traced | float") -> "Traced":
-        from gpuconv.nn.merging import multiply
 
-        return multiply(self, other)
+_traces: dict[int, _Traces] = {}
+_tracing = threading.RLock()
 
-    __radd__ = __add__
-    __rmul__ = __mul__
 
-    def __neg__(self) -> "Traced":
-        return self * -1
+def _traces_of(model: ModuleTree) -> _Traces:
+    if id(model) not in _traces:
+        _traces[id(model)] = _Traces()
+        weakref.finalize(model, _traces.pop, id(model))
+    return _traces[id(model)]
 
-    def __sub__(self, other: "Traced | float") -> "Traced":
-        return self + -other
 
-    def __rsub__(self, other: float) -> "Traced":
-        return -self + other
+def bind(
+    model: ModuleTree, samples: Sequence[Shape], batch: int = BATCH, tolerates_mixing: bool = False
+) -> Bound:
+    """Given one sample's shape for each input. With a symbolic batch, it may raise NeedsExactBatchError."""
+    shapes = [(batch, *shape) if model.is_batched else tuple(shape) for shape in samples]
+    with _tracing:
+        traces = _traces_of(model)
+        if batch != BATCH:
+            traces.exact_batch = batch
+        for program in reversed(traces.programs.entries.values()) if traces.programs.is_current() else ():
+            try:
+                return _replayed(model, program, shapes, tolerates_mixing)
+            except NeedsExactBatchError:
+                raise
+            except Error:
+                # It may hold only for other sizes. If the input is wrong, forward will say where.
+                continue
+        bound = _traced(model, shapes, tolerates_mixing)
+        traces.programs.add(bound.program, model, lambda: bound.program)
+        return bound
 
-    def __truediv__(self, divisor: float) -> "Traced":
-        if isinstance(divisor, Traced) or divisor == 0:
-            raise Error("a traced tensor can be divided only by a number other than 0")
-        return self * (1 / divisor)
 
-    def _has_no_value(self, *args: object, **options: object) -> NoReturn:
-        raise Error(
-            "forward is traced once, before there are any numbers, so it cannot branch on, compare, index "
-            "or convert a tensor's value. Use layers, +, * and nn.concat, or decide outside the model."
+def bind_any_batch(
+    model: ModuleTree, samples: Sequence[Shape] | None = None, tolerates_mixing: bool = False
+) -> Bound:
+    """For a look at a model, by default at its own `input_shapes`."""
+    samples = samples or model.input_shapes or ()
+    with suppress(NeedsExactBatchError):
+        return bind(model, samples, BATCH, tolerates_mixing)
+    return bind(model, samples, _traces_of(model).exact_batch)
+
+
+def mixes_samples(model: ModuleTree, samples: Sequence[Shape]) -> bool:
+    """Whether a sample's result can depend on the others in its batch, even in evaluation mode."""
+    try:
+        return not model.is_batched or any(
+            map(spans_samples, ancestors(filter(None, bind(model, samples).tape.values)))
         )
-
-    __bool__ = __float__ = __int__ = __array__ = __getitem__ = _has_no_value
-    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _has_no_value
-    __hash__ = object.__hash__
+    except NeedsExactBatchError:
+        return True
 
 
-class Call(NamedTuple):
-    name: str
-    layer: "Layer"
-    inputs: tuple[Traced, ...]
-    output: Traced
+def program_of(model: ModuleTree) -> Program:
+    """A model that has never run is traced with no shapes."""
+    if model.input_shapes is None:
+        return _traced(model, [None] * model.input_count(), False).program
+    return bind_any_batch(model, tolerates_mixing=True).program
 
 
-class Classification(NamedTuple):
-    """What a loss over classes tells the trainer."""
-
-    classes: int
-    hits: Tensor
-
-
-def join(*parts: str) -> str:
-    return ".".join(filter(None, parts))
+def tape_for(model: ModuleTree, tolerates_mixing: bool = False) -> Tape:
+    tape = Tape(tolerates_mixing)
+    adopt(tape, model)
+    return tape
 
 
-def uploads(feeds: Sequence[Feed], arrays: Sequence[Samples]) -> dict[Tensor, Samples]:
-    """What a plan needs to run on a batch, given one array for each feed."""
-    return {feed.packed: feed.pack(array) for feed, array in zip(feeds, arrays, strict=True)}
+def adopt(tape: Tape, model: ModuleTree, prefix: str = "") -> None:
+    """Take a module's layers and parameters as those of the model that is being traced."""
+    for path, module in model.named_modules(prefix):
+        tape.paths.setdefault(id(module), path)
+    for parameter, name in model.parameter_names().items():
+        tape.parameter_names.setdefault(parameter, f"{prefix}.{name}".removeprefix("."))
 
 
-class Trace:
-    """One pass through a model's `forward`. With no `forms`, it records the calls and builds nothing."""
-
-    def __init__(
-        self, model: "Module", forms: Sequence[Form] | None, batch: int = 1, training: bool = False
-    ) -> None:
-        self.graph = Graph(layer="input")
-        self.batch = batch
-        self.training = training
-        self.calls: list[Call] = []
-        self.features: dict[str, Traced] = {}
-        """The output of each layer and block, by name."""
-        self.reads_shapes = False
-        self.classification: Classification | None = None
-        self.feeds: list[Feed] = []
-        self.paths: dict[int, str] = {}
-        self.scope = ""
-        self._modules: list[Module] = []
-        """Held so that no other module can take the id of one in `paths`."""
-        self._overwritten: dict[int, Traced] = {}
-        self.adopt(model)
-        self._streams = count()
-
-        if forms is None:
-            self.inputs = [Traced(self, None) for _ in range(model.input_count())]
-        else:
-            self.inputs = [self.feed(form) for form in forms]
-        try:
-            inspect.signature(model.forward).bind(*self.inputs)
-        except TypeError as error:
-            raise Error(
-                f"{type(model).__name__}.forward cannot take {len(self.inputs)} input(s): {error}"
-            ) from None
-        self.result: Any = model(*self.inputs)
-        self.outputs: list[Traced] = (
-            list(self.result) if isinstance(self.result, tuple | list) else [self.result]
-        )
-        if not self.outputs or not all(isinstance(output, Traced) for output in self.outputs):
-            raise Error(f"{type(model).__name__}.forward must return a tensor or a tuple of tensors")
-        self.outputs = [self._latest(output) for output in self.outputs]
-        self.result = self.outputs[0] if isinstance(self.result, Traced) else tuple(self.outputs)
-
-    def adopt(self, model: "Module") -> None:
-        """Take a module's layers as the model's own, named from the current scope."""
-        for path, module in model.named_modules(self.scope):
-            self.paths.setdefault(id(module), path)
-            self._modules.append(module)
-
-    def feed(self, form: Form) -> Traced:
-        self.graph.layer = "input"
-        self.feeds.append(Feed(self.graph, (self.batch, *form.shape), form.is_bytes))
-        return Traced(self, self.feeds[-1].tensor)
-
-    def random_stream(self) -> int:
-        return next(self._streams)
-
-    @contextmanager
-    def inside(self, module: "Module") -> Iterator[None]:
-        outer, self.scope = self.scope, self.paths.get(id(module), self.scope)
-        try:
-            yield
-        finally:
-            self.scope = outer
-
-    def record(self, layer: "Layer", inputs: Sequence[Traced], name: str | None = None) -> Traced:
-        if id(layer) not in self.paths and any(layer.named_parameters()):
-            raise Error(
-                f"a {layer.kind} with weights is called in forward but is not part of the model. "
-                "Create it in __init__ and keep it in an attribute."
-            )
-        name = self._unused(name or self.paths.get(id(layer)) or join(self.scope, layer.kind.lower()))
-        inputs = [self._latest(x) for x in inputs]
-        tensors = [x.tensor for x in inputs if x.tensor is not None]
-        self.graph.layer = name
-        with blame(f"layer '{name}' ({layer.kind})"):
-            layer.check_input_count(len(inputs))
-            output = Traced(self, layer.build(self, *tensors) if tensors else None)
-        self.calls.append(Call(name, layer, tuple(inputs), output))
-        self.features[name] = output
-        if getattr(layer, "inplace", False):
-            self._overwritten[id(inputs[0])] = output
-        return output
-
-    def _latest(self, x: Traced) -> Traced:
-        """As in PyTorch, whoever uses a tensor after an in-place layer sees that layer's result."""
-        if x.trace is not self:
-            raise Error(_STALE)
-        while id(x) in self._overwritten:
-            x = self._overwritten[id(x)]
-        return x
-
-    def name_block(self, name: str, output: Traced) -> None:
-        self.features[self._unused(name)] = output
-
-    def _unused(self, name: str) -> str:
-        """A module that is called again gets "name:2", "name:3" and so on."""
-        candidates = (f"{name}:{number}" if number > 1 else name for number in count(1))
-        return next(candidate for candidate in candidates if candidate not in self.features)
+def _replayed(model: ModuleTree, program: Program, shapes: Sequence[Shape], tolerates_mixing: bool) -> Bound:
+    tape = tape_for(model, tolerates_mixing)
+    outputs = Replay(tape, program, dict(model.named_parameters())).run(
+        program.whole, [*map(tape.input, shapes)]
+    )
+    return Bound(tape.program(outputs, program.returns_tuple, program.is_batched), tape)
 
 
-def trace_sample(model: "Module", shapes: Sequence[Shape] | None = None) -> Trace:
-    """One float sample in evaluation mode, by default of the model's own `input_shapes`."""
-    return Trace(model, [Form(tuple(shape), is_bytes=False) for shape in shapes or model.input_shapes or ()])
-
-
-def tensor_of(x: Traced) -> Tensor:
-    assert x.tensor is not None, "only an outline has no tensors"
-    return x.tensor
+def _traced(model: ModuleTree, shapes: Sequence[Shape | None], tolerates_mixing: bool) -> Bound:
+    tape, name = tape_for(model, tolerates_mixing), model.describe().kind
+    # Held so that no module that forward makes can take the id of one that it drops.
+    _held = list(model.named_modules())
+    inputs = [Traced(tape, tape.input(shape)) for shape in shapes]
+    try:
+        inspect.signature(model.forward).bind(*inputs)
+    except TypeError as error:
+        raise Error(f"{name}.forward cannot take {len(inputs)} input(s): {error}") from None
+    with tape.active():
+        if model.channels_first:
+            inputs[0] = record(Channels, inputs[0], axis=1, is_hint=True)
+        result = model(*inputs)
+        outputs = result if isinstance(result, tuple | list) else [result]
+        if not outputs or not all(isinstance(output, Traced) for output in outputs):
+            raise Error(f"{name}.forward must return a tensor or a tuple of tensors")
+        numbers = [output.number_on(tape) for output in outputs]
+    return Bound(tape.program(numbers, not isinstance(result, Traced), model.is_batched), tape)

@@ -1,6 +1,6 @@
 """Convolution and its two gradients, on the matrix-product core. A dense layer is the 1x1 case.
 
-Images are (N, H, W, C), or (N, C) for a dense layer. Filters are (KH, KW, C / groups, outputs).
+Images are (N, H, W, C), or any shape with the same rows. Filters are (KH, KW, C / groups, outputs).
 Where a group's channels do not fill whole vectors, groups are an axis of their own before the last.
 """
 
@@ -210,11 +210,13 @@ class WeightGradient(ConvOp):
         return lower_products([product], node.output, target, self.tile)
 
 
-def conv2d(graph: Graph, x: Tensor, weight: Tensor, window: Window, groups: int = 1) -> Tensor:
-    batch, height, width, _ = x.shape
-    it = Geometry(window, (height, width), groups, weight.shape[2], weight.channels // groups)
-    maps = (batch, *window.output_size(it.size), weight.channels)
-    return apply_by_group(graph, Conv(it, maps), x, weight)
+class ConvTranspose(DataGradient):
+    """It and a convolution are each other's gradients."""
+
+    def gradients(self, graph: Graph, node: Node, upstream: Tensor) -> Sequence[Tensor]:
+        x, weight = node.inputs
+        weight_gradient = graph.apply(WeightGradient(self.geometry, weight.shape), upstream, x)
+        return [graph.apply(Conv(self.geometry, x.shape), upstream, weight), weight_gradient]
 
 
 def apply_by_group(graph: Graph, op: ConvOp, x: Tensor, weight: Tensor) -> Tensor:
@@ -231,6 +233,7 @@ def apply_by_group(graph: Graph, op: ConvOp, x: Tensor, weight: Tensor) -> Tenso
 
 
 def dense(graph: Graph, x: Tensor, weight: Tensor) -> Tensor:
-    """(N, inputs) times (inputs, outputs)."""
-    geometry = Geometry(Window(), (1, 1), 1, *weight.shape)
-    return graph.apply(Conv(geometry, (x.shape[0], weight.channels)), x, weight)
+    """(N, ..., inputs) times (inputs, outputs)."""
+    size = (math.prod(x.shape[1:-2]), x.shape[-2]) if len(x.shape) > 2 else (1, 1)
+    geometry = Geometry(Window(), size, 1, *weight.shape)
+    return graph.apply(Conv(geometry, (*x.shape[:-1], weight.channels)), x, weight)

@@ -22,6 +22,8 @@ class Product:
     b: Binding
     size: Dimensions
     flops: int
+    stacked_parts: int = 0
+    """If each group is a matrix of its own, the result's `Binding.parts`. Groups then vary slowest."""
 
 
 def lower_products(
@@ -35,8 +37,10 @@ def lower_products(
     splits = max(tiling.splits for tiling in tilings)
     sums = result if splits == 1 else Tensor((splits, *result.shape))
     for product, tiling in zip(products, tilings, strict=True):
-        parts = 1 if splits > 1 or product.size.sums_pixels else result.shape[0]
-        yield _kernel(product, tile or tiling.tile, splits, Binding.output(sums, parts), target)
+        parts = product.stacked_parts or (1 if product.size.sums_pixels else result.shape[0])
+        yield _kernel(
+            product, tile or tiling.tile, splits, Binding.output(sums, parts if splits == 1 else 1), target
+        )
     if splits > 1:
         yield from sum_into(result, sums, target)
 
@@ -49,10 +53,16 @@ def _kernel(product: Product, tile: Tile, splits: int, result: Binding, target: 
         split_steps += -split_steps % DEEPEST_STAGE
     # The axis that passes through the batch varies slowest, so that the work can be cut along it.
     inner = across * size.groups * size.phases
-    if size.sums_pixels:
+    group_period = across
+    if product.stacked_parts:
+        row_period, split_period, share = across * splits, across, Fraction(1, size.groups)
+        band = group_period = row_period * down
+    elif size.sums_pixels:
         row_period, split_period, share = inner, inner * down, Fraction(split_steps * LANES, size.pixels)
+        band = split_period
     else:
         row_period, split_period, share = inner * splits, inner, Fraction(tile.rows, size.pixels)
+        band = row_period
     groups_are_rows = result.tensor.columns != size.groups * size.width
     constants: dict[str, Constant] = {
         **product.constants,
@@ -65,6 +75,8 @@ def _kernel(product: Product, tile: Tile, splits: int, result: Binding, target: 
         "STEPS": size.steps,
         "GROUPS": size.groups,
         "GROUPS_ARE_ROWS": groups_are_rows,
+        "GROUPS_ARE_STACKED": bool(product.stacked_parts),
+        "GROUP_PERIOD": group_period,
         "PHASE_COUNT": size.phases,
         "PIXELS": size.pixels,
         "TILES_DOWN": down,
@@ -73,16 +85,17 @@ def _kernel(product: Product, tile: Tile, splits: int, result: Binding, target: 
         "SPLITS": splits,
         "SPLIT_STEPS": split_steps,
         "SPLIT_PERIOD": split_period,
-        "SPLIT_ROWS": result.tensor.vectors // (splits * size.groups * size.width),
+        "SPLIT_ROWS": result.tensor.vectors
+        // (splits * size.width * (1 if product.stacked_parts else size.groups)),
     }
-    can_tally = target.cooperates and not groups_are_rows
+    can_tally = target.cooperates and not groups_are_rows and not product.stacked_parts
     return Kernel(
         product.shader,
         constants,
         {"a": product.a, "b": product.b},
         workgroups=inner * down * splits,
         workgroup_size=tile.threads,
-        band=split_period if size.sums_pixels else row_period,
+        band=band,
         share=share,
         result=result,
         flops=product.flops,

@@ -8,21 +8,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.graph import Graph, Tensor
-from gpuconv.ops.resample import check_table, resample
+from gpuconv.ops.resample import Table
 
 Numbers = NDArray[Any]
 
 # (new positions, scale, old size, new size) -> places in the old axis. They are float32, as in ONNX
 # Runtime and PyTorch, because the last bit decides which of two neighbours is the nearest.
-COORDINATES: Mapping[str, Callable[[Numbers, np.float32, int, int], Numbers]] = {
+COORDINATES: Mapping[str, Callable[[Numbers, float, int, int], Numbers]] = {
     "half_pixel": lambda at, scale, old, new: (at + 0.5) / scale - 0.5,
     "half_pixel_symmetric": lambda at, scale, old, new: (at + 0.5 - new / 2) / scale + old / 2 - 0.5,
     "pytorch_half_pixel": lambda at, scale, old, new: (at + 0.5) / scale - 0.5 if new > 1 else at,
     "align_corners": lambda at, scale, old, new: at * (old - 1) / max(new - 1, 1),
     "asymmetric": lambda at, scale, old, new: at / scale,
     "tf_half_pixel_for_nn": lambda at, scale, old, new: (at + 0.5) / scale,
+    # PyTorch multiplies by the inverse scale, which does not always round as dividing does.
+    "pytorch_nearest": lambda at, scale, old, new: at * np.float32(1 / scale),
+    "pytorch_nearest_exact": lambda at, scale, old, new: (at + 0.5) * np.float32(1 / scale),
 }
+ONNX_COORDINATES = [name for name in COORDINATES if not name.startswith("pytorch_nearest")]
 ROUNDINGS: Mapping[str, Callable[[Numbers], Numbers]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: np.floor(at + 0.5),
@@ -43,22 +46,23 @@ class Interpolation:
     exclude_outside: bool = False
     antialias: bool = False
 
-    def resize(self, graph: Graph, x: Tensor, axis: int, size: int, scale: float) -> Tensor:
-        old = x.shape[axis]
-        if size == old and scale == 1:
-            return x
-        stretch = 1 / min(scale, 1) if self.antialias else 1
-        radius = math.ceil(MODES.index(self.mode) * stretch)
-        check_table(size, max(1, 2 * radius))
-        at = COORDINATES[self.coordinates](np.arange(size, dtype=np.float32), np.float32(scale), old, size)
+    def table(self, old: int, size: int, scale: float) -> Table:
+        stretch, radius = self._stretch(scale), self.radius(scale)
+        at = COORDINATES[self.coordinates](np.arange(size, dtype=np.float32), scale, old, size)
         at = at.astype(np.float64)
         if self.mode == "nearest":
-            return resample(graph, x, axis, ROUNDINGS[self.rounding](at).clip(0, old - 1))
+            return Table.of(ROUNDINGS[self.rounding](at).clip(0, old - 1), old)
         places = np.floor(at) + np.arange(1 - radius, 1 + radius)[:, None]
         weights = self._weigh(np.abs(places - at) / stretch)
         if self.exclude_outside:
             weights *= (places >= 0) & (places < old)
-        return resample(graph, x, axis, places.clip(0, old - 1), weights / weights.sum(axis=0))
+        return Table.of(places.clip(0, old - 1), old, weights / weights.sum(axis=0))
+
+    def radius(self, scale: float) -> int:
+        return math.ceil(MODES.index(self.mode) * self._stretch(scale))
+
+    def _stretch(self, scale: float) -> float:
+        return 1 / min(scale, 1) if self.antialias else 1
 
     def _weigh(self, distance: Numbers) -> Numbers:
         if self.mode == "linear":

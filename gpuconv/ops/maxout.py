@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from gpuconv.errors import Error
 from gpuconv.gpu import Target
 from gpuconv.graph import Graph, Kernel, Node, Op, Shape, Tensor
 from gpuconv.ops.elements import filling, row_input, row_output
@@ -23,11 +22,6 @@ class Maxout(Op):
 
     def shapes(self, *inputs: Tensor) -> Sequence[Shape]:
         [x] = inputs
-        if x.channels % self.pieces:
-            raise Error(
-                f"{x.channels} channels do not divide into units of {self.pieces} pieces. "
-                f"Give the layer before it a multiple of {self.pieces} outputs."
-            )
         return [(*x.shape[:-1], x.channels // self.pieces)] * 2
 
     def tolerant_tensors(self, node: Node) -> Sequence[Tensor]:

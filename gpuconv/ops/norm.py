@@ -8,7 +8,8 @@ from typing import ClassVar
 from gpuconv.gpu.shaders import Constant
 from gpuconv.graph import Graph, Node, Tensor
 from gpuconv.ops.columns import ColumnReduction
-from gpuconv.ops.pointwise import ADD, MULTIPLY, Pointwise, scale
+from gpuconv.ops.elementwise import apply
+from gpuconv.ops.pointwise import Pointwise
 from gpuconv.ops.update import Assign
 
 
@@ -52,7 +53,9 @@ class GradientTerms(ColumnReduction):
 
 @dataclass(frozen=True)
 class BatchNorm(Pointwise):
-    """(x, mean, variance, weight, bias). It is positional when the statistics are the batch's own."""
+    """(x, mean, variance, weight, bias)."""
+
+    has_batch_statistics: bool = False
 
     def tolerant_tensors(self, node: Node) -> Sequence[Tensor]:
         return node.inputs[0], node.output
@@ -61,19 +64,18 @@ class BatchNorm(Pointwise):
         """The same result with the square root taken once for each channel."""
         x, mean, variance, weight, bias = node.inputs
         gain = self._gain(graph, weight, variance)
-        centred = graph.apply(ADD, x, graph.apply(scale(-1), mean))
-        graph.apply(ADD, graph.apply(MULTIPLY, centred, gain), bias)
+        apply(graph, "add", apply(graph, "multiply", apply(graph, "subtract", x, mean), gain), bias)
 
     def gradients(self, graph: Graph, node: Node, upstream: Tensor) -> Sequence[Tensor | None]:
         x, mean, variance, weight, _ = node.inputs
         terms = graph.add(GradientTerms(*self.constants), upstream, x, mean, variance, weight)
         weight_gradient, bias_gradient, gain, slope = terms
-        if self.positional:
+        if self.has_batch_statistics:
             derivative = Pointwise("batch_norm_gradient", (_pixels(x),), positional=True)
             x_gradient = graph.apply(derivative, upstream, x, mean, gain, bias_gradient, slope)
         else:
             # A gain of its own, so that a frozen layer needs no sums.
-            x_gradient = graph.apply(MULTIPLY, upstream, self._gain(graph, weight, variance))
+            x_gradient = apply(graph, "multiply", upstream, self._gain(graph, weight, variance))
         return [x_gradient, None, None, weight_gradient, bias_gradient]
 
     def _gain(self, graph: Graph, weight: Tensor, variance: Tensor) -> Tensor:
@@ -91,7 +93,7 @@ def batch_norm(
 ) -> Tensor:
     """Normalise by the `running` statistics or, given a `momentum`, by the batch's, and update them."""
     if momentum is None:
-        return graph.apply(BatchNorm("normalise", (eps,)), x, *running, *affine)
+        return graph.apply(BatchNorm("batch_norm", (eps,)), x, *running, *affine)
     moments = graph.add(Moments(), x)
     pace = {"momentum": float(momentum)}
     if weight_total is not None:
@@ -103,4 +105,4 @@ def batch_norm(
         settings={**pace, "pixels": _pixels(x)},
     )
     graph.add(update, *running, *moments)
-    return graph.apply(BatchNorm("batch_norm", (eps,), positional=True), x, *moments, *affine)
+    return graph.apply(BatchNorm("batch_norm", (eps,), has_batch_statistics=True), x, *moments, *affine)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from gpuconv.errors import Error
 from gpuconv.gpu import Target
 from gpuconv.gpu.shaders import Constant
 from gpuconv.graph import Graph, Kernel, Node, Op, Shape, Tensor, ceil_div
@@ -12,7 +11,7 @@ from gpuconv.ops.elements import filling, row_output, sample_input
 from gpuconv.ops.window import Axis, Window
 
 _LARGEST_AREA = 1024
-_LONGEST_SIDE = 16384
+LONGEST_SIDE = 16384
 
 
 @dataclass(frozen=True)
@@ -89,11 +88,8 @@ class PoolGradient(Op):
 
 def pool2d(graph: Graph, x: Tensor, pool: Pool) -> Tensor:
     down, across = pool.window.down, pool.window.across
-    if max(down.span, across.span) > _LONGEST_SIDE:
-        raise Error(f"a pooling window may span at most {_LONGEST_SIDE:,} pixels. Pool in two steps.")
     if down.span * across.span <= _LARGEST_AREA:
         return graph.apply(pool, x)
     # Rows, then columns: short loops, the same counts, and the same winner among equal values.
-    pool.shapes(x)
     x = graph.apply(replace(pool, window=Window(Axis(), across), divisor=min(pool.divisor, 1)), x)
     return graph.apply(replace(pool, window=Window(down, Axis())), x)

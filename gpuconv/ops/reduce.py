@@ -9,6 +9,7 @@ from typing import ClassVar
 from gpuconv.gpu import Target
 from gpuconv.graph import Binding, Graph, Kernel, Node, Op, Shape, Tensor, ceil_div
 from gpuconv.ops.elements import row_output
+from gpuconv.ops.pointwise import Pointwise
 from gpuconv.ops.shape import reshape
 from gpuconv.ops.teams import Teams, run_input
 
@@ -28,9 +29,6 @@ class Sum(Op):
         return [shape[: self.start] + (1,) * (self.stop - self.start) + shape[self.stop :]]
 
     def gradients(self, graph: Graph, node: Node, upstream: Tensor) -> Sequence[Tensor]:
-        # Summing and broadcasting are each other's gradients, so the two modules need each other.
-        from gpuconv.ops.pointwise import Pointwise
-
         return [graph.apply(Pointwise("scale", (self.factor,), shape=node.inputs[0].shape), upstream)]
 
     def lower(self, node: Node, target: Target) -> Iterator[Kernel]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -29,9 +29,25 @@ def check_table(size: int, taps: int = 1) -> None:
         )
 
 
+class Table(NamedTuple):
+    """Position i of the result sums weights[:, i] * x[places[:, i]]. Both are (taps, size)."""
+
+    places: NDArray[Any]
+    weights: NDArray[Any]
+
+    @classmethod
+    def of(cls, places: ArrayLike, source_size: int, weights: ArrayLike = 1.0) -> "Table":
+        """Places outside the source hold zeros."""
+        check_table(source_size)
+        table = np.atleast_2d(np.asarray(places, np.int64))
+        return cls(
+            table.clip(0, source_size - 1), np.where((table >= 0) & (table < source_size), weights, 0.0)
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Resample(Op):
-    """(x, places, weights). The tables are (taps, size), and the op keeps them for its gradient."""
+    """(x, places, weights). The op keeps its Table for its gradient."""
 
     axis: int
     places: NDArray[Any]
@@ -54,7 +70,7 @@ class Resample(Op):
         check_table(size, depth := int(ranks.max(initial=0)) + 1)
         places, weights = np.zeros((depth, size), np.int64), np.zeros((depth, size))
         places[ranks, sources], weights[ranks, sources] = readers, self.weights[taps, readers]
-        return [resample(graph, upstream, self.axis, places, weights), None, None]
+        return [resample(graph, upstream, self.axis, Table(places, weights)), None, None]
 
     def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         x, places, weights = node.inputs
@@ -74,9 +90,5 @@ class Resample(Op):
         yield filling(node.output, "shape/resample.wgsl", target, bindings, constants, taps)
 
 
-def resample(graph: Graph, x: Tensor, axis: int, places: ArrayLike, weights: ArrayLike = 1.0) -> Tensor:
-    """Position i along `axis` sums weights[:, i] * x[places[:, i]]. Places outside x hold zeros."""
-    check_table(size := x.shape[axis])
-    table = np.atleast_2d(np.asarray(places, np.int64))
-    op = Resample(axis, table.clip(0, size - 1), np.where((table >= 0) & (table < size), weights, 0.0))
-    return graph.apply(op, x, graph.state(State(op.places)), graph.state(State(op.weights)))
+def resample(graph: Graph, x: Tensor, axis: int, table: Table) -> Tensor:
+    return graph.apply(Resample(axis, *table), x, *(graph.state(State(part)) for part in table))

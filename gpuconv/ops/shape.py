@@ -8,11 +8,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from gpuconv.errors import Error
 from gpuconv.gpu import Target
 from gpuconv.graph import LANES, Binding, Graph, Kernel, Node, Op, Shape, Tensor, ceil_div
 from gpuconv.ops.elements import filling, for_each_element
-from gpuconv.ops.resample import resample
+from gpuconv.ops.resample import Table, resample
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,9 @@ class Rearrange(Op):
         [x] = node.inputs
         parts = math.gcd(x.rows, self.view[0], node.output.rows) if self.axes[0] == 0 else 1
         constants = {"RANK": len(self.axes), "CHANNELS": node.output.channels, "SOURCE_CHANNELS": x.channels}
+        runs = x.channels, self.view[-1], node.output.channels
+        keeps_vectors = len(set(runs)) == 1 or math.gcd(*runs) % LANES == 0
+        constants["MOVES_VECTORS"] = self.axes[-1] == len(self.axes) - 1 and keeps_vectors
         for position, axis in enumerate(self.axes):
             constants[f"SIZE_{position}"] = self.view[axis]
             constants[f"STRIDE_{position}"] = math.prod(self.transposed[position + 1 :])
@@ -73,13 +75,16 @@ def reshape(graph: Graph, x: Tensor, shape: Shape) -> Tensor:
     return graph.apply(Rearrange((math.prod(shape),), (0,), shape), x)
 
 
-def transpose(graph: Graph, x: Tensor, axes: Sequence[int], shape: Shape | None = None) -> Tensor:
-    """Permute the axes, then reshape to `shape`."""
-    shape = shape or tuple(x.shape[axis] for axis in axes)
-    moving = [axis for axis in axes if x.shape[axis] > 1]
+def transpose(
+    graph: Graph, x: Tensor, axes: Sequence[int], shape: Shape | None = None, view: Shape | None = None
+) -> Tensor:
+    """Reshape to `view`, permute the axes, then reshape to `shape`."""
+    view = view or x.shape
+    shape = shape or tuple(view[axis] for axis in axes)
+    moving = [axis for axis in axes if view[axis] > 1]
     if moving == sorted(moving):
         return reshape(graph, x, shape)
-    return graph.apply(Rearrange(x.shape, tuple(axes), shape), x)
+    return graph.apply(Rearrange(view, tuple(axes), shape), x)
 
 
 @dataclass(frozen=True)
@@ -95,7 +100,7 @@ class Slice(Op):
 
     def gradients(self, graph: Graph, node: Node, upstream: Tensor) -> Sequence[Tensor]:
         places = np.arange(node.inputs[0].shape[self.axis]) - self.start
-        return [resample(graph, upstream, self.axis, places)]
+        return [resample(graph, upstream, self.axis, Table.of(places, upstream.shape[self.axis]))]
 
     def lower(self, node: Node, target: Target) -> Iterator[Kernel]:
         yield _copy(node.inputs[0], self.start, node.output, 0, self.axis, target)
@@ -108,9 +113,6 @@ class Concat(Op):
     axis: int
 
     def shapes(self, *inputs: Tensor) -> Sequence[Shape]:
-        if len({_resized(x.shape, self.axis, 0) for x in inputs}) > 1:
-            shapes = " and ".join(str(shape) for shape in dict.fromkeys(x.shape for x in inputs))
-            raise Error(f"shapes {shapes} may differ only on axis {self.axis}. Check strides and padding.")
         return [_resized(inputs[0].shape, self.axis, sum(x.shape[self.axis] for x in inputs))]
 
     def _spans(self, node: Node) -> Iterator[tuple[int, int]]:

@@ -21,7 +21,7 @@ _LONGEST_FUSED_SHARE = 8
 _FEWEST_COLUMNS = 4
 
 
-def _power_of_two_above(number: int) -> int:
+def power_of_two_above(number: int) -> int:
     return 1 << (max(number, 1) - 1).bit_length()
 
 
@@ -44,8 +44,8 @@ class Teams(NamedTuple):
         if not target.cooperates:
             return cls._solitary(rows * ceil_div(terms, _LONGEST_SHARE), _LONGEST_SHARE)
         filling = min(target.costs.busy_invocations // (rows * columns), terms // 2)
-        size = _power_of_two_above(max(filling, ceil_div(terms, _LONGEST_SHARE)))
-        size = min(size, target.invocations // min(_power_of_two_above(columns), _FEWEST_COLUMNS))
+        size = power_of_two_above(max(filling, ceil_div(terms, _LONGEST_SHARE)))
+        size = min(size, target.invocations // min(power_of_two_above(columns), _FEWEST_COLUMNS))
         teams = target.invocations // size
         across = min(teams, _columns_together(columns))
         return cls(teams // across, across, size, min(ceil_div(terms, size), _LONGEST_SHARE))
@@ -108,7 +108,7 @@ class Teams(NamedTuple):
 def _columns_together(columns: int) -> int:
     """A power of two that leaves few invocations without a column."""
     widths = (width for width in (32, 16, 8, 4, 2) if -columns % width <= columns // 8)
-    return max(next(widths, 1), min(_power_of_two_above(columns), _FEWEST_COLUMNS))
+    return max(next(widths, 1), min(power_of_two_above(columns), _FEWEST_COLUMNS))
 
 
 def run_input(x: Tensor, run_vectors: int) -> Binding:

@@ -8,8 +8,9 @@ from gpuconv.gpu import Target
 from gpuconv.gpu.shaders import Constant
 from gpuconv.graph import LANES, Binding, Graph, Kernel, Node, Op, Shape, Tensor
 from gpuconv.ops.elements import row_input, workgroup_size
+from gpuconv.ops.elementwise import apply
 from gpuconv.ops.members import Member, bundles, members_kernel
-from gpuconv.ops.pointwise import MULTIPLY, SQUARE, Pointwise
+from gpuconv.ops.pointwise import Pointwise
 from gpuconv.ops.reduce import sum_to
 
 # How many vectors one invocation squares and adds.
@@ -112,8 +113,8 @@ def clipping_factor(graph: Graph, squares: Tensor, limit: float) -> Tensor:
 def cap_norms(graph: Graph, weight: Tensor, axis: int, limit: float) -> None:
     """Shorten each of the weight's slices along `axis` to an L2 norm of at most `limit`."""
     shape = tuple(size if other == axis else 1 for other, size in enumerate(weight.shape))
-    factors = graph.apply(_shortening(limit), sum_to(graph, graph.apply(SQUARE, weight), shape))
-    graph.add(_REPLACE, weight, graph.apply(MULTIPLY, weight, factors))
+    factors = graph.apply(_shortening(limit), sum_to(graph, apply(graph, "square", weight), shape))
+    graph.add(_REPLACE, weight, apply(graph, "multiply", weight, factors))
 
 
 def _shortening(limit: float) -> Op:

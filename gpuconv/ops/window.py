@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields, replace
 from itertools import product
 
 from gpuconv.arguments import Pair
-from gpuconv.errors import Error
 from gpuconv.gpu.shaders import Constant
 from gpuconv.graph import ceil_div
 
@@ -151,26 +150,12 @@ class Window:
     down: Axis = Axis()
     across: Axis = Axis()
 
-    @classmethod
-    def of(
-        cls, kernel: Pair, stride: Pair, padding: Pair, dilation: Pair = (1, 1), round_up: bool = False
-    ) -> "Window":
-        return cls(
-            *(Axis(kernel[i], stride[i], padding[i], padding[i], dilation[i], round_up) for i in (0, 1))
-        )
-
     @property
     def area(self) -> int:
         return self.down.kernel * self.across.kernel
 
     def output_size(self, size: Pair) -> Pair:
-        height, width = self.down.positions(size[0]), self.across.positions(size[1])
-        if min(height, width) < 1:
-            raise Error(
-                f"its {self.down.span}x{self.across.span} window does not fit the {size[0]}x{size[1]} input. "
-                "Use larger images, more padding, a smaller kernel or fewer strides before it."
-            )
-        return height, width
+        return self.down.positions(size[0]), self.across.positions(size[1])
 
     def forward(self, size: Pair) -> Scan:
         return Scan(self.down.forward(size[0]), self.across.forward(size[1]))

@@ -40,15 +40,23 @@ hardswish = _unary(
     lambda x: x * np.clip(x / 6 + 0.5, 0, 1), lambda x: np.where(_inside(x, -3, 3), x / 3 + 0.5, x >= 3)
 )
 
+softplus = _unary(lambda x: np.logaddexp(0, x), lambda x: 1 / (1 + np.exp(-x)))
+silu = _unary(lambda x: x / (1 + np.exp(-x)), lambda x: 1 / (1 + np.exp(-x)) + x / (2 + 2 * np.cosh(x)))
+mish = _unary(
+    lambda x: x * np.tanh(np.logaddexp(0, x)),
+    lambda x: np.tanh(np.logaddexp(0, x)) + x / (1 + np.exp(-x)) / np.cosh(np.logaddexp(0, x)) ** 2,
+)
+
 FUNCTIONS = {
-    "Abs": _unary(np.abs, np.sign),
-    "Erf": _unary(_erf, lambda x: 2 / math.sqrt(math.pi) * np.exp(-(x**2))),
-    "Exp": _unary(np.exp, np.exp),
-    "Log": _unary(np.log, np.reciprocal),
-    "Reciprocal": _unary(np.reciprocal, lambda x: -(x**-2)),
-    "Softplus": _unary(lambda x: np.logaddexp(0, x), lambda x: 1 / (1 + np.exp(-x))),
-    "Sqrt": _unary(np.sqrt, lambda x: 0.5 / np.sqrt(x)),
+    "abs": _unary(np.abs, np.sign),
+    "erf": _unary(_erf, lambda x: 2 / math.sqrt(math.pi) * np.exp(-(x**2))),
+    "exp": _unary(np.exp, np.exp),
+    "log": _unary(np.log, np.reciprocal),
+    "rsqrt": _unary(lambda x: x**-0.5, lambda x: -0.5 * x**-1.5),
+    "sqrt": _unary(np.sqrt, lambda x: 0.5 / np.sqrt(x)),
+    "square": _unary(np.square, lambda x: 2 * x),
 }
+"""By the names of a tensor's methods."""
 
 prelu = _binary(
     lambda x, a: np.where(x > 0, x, a * x), lambda x, a: (np.where(x > 0, 1, a), np.minimum(x, 0))

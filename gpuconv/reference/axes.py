@@ -10,9 +10,9 @@ from .arrays import Array, Result, Size
 from .windows import pair
 
 
-def _picked(x: Array, pick: Callable[[Array], Array], fill: float = 0.0) -> Result:
-    """`pick` moves elements about, and writes -1 where `fill` goes."""
-    origins = pick(np.arange(x.size).reshape(x.shape))
+def moved(x: Array, move: Callable[[Array], Array], fill: float = 0.0) -> Result:
+    """`move` rearranges an array of places, and writes -1 where `fill` goes."""
+    origins = move(np.arange(x.size).reshape(x.shape))
 
     def pullback(dy: Array) -> list[Array]:
         return [np.bincount(origins.ravel() + 1, dy.ravel(), x.size + 1)[1:].reshape(x.shape)]
@@ -20,24 +20,51 @@ def _picked(x: Array, pick: Callable[[Array], Array], fill: float = 0.0) -> Resu
     return np.append(x, fill)[origins], pullback
 
 
-def sliced(x: Array, axis: int, start: int | None, stop: int | None, step: int = 1) -> Result:
-    return _picked(x, lambda it: np.moveaxis(np.moveaxis(it, axis, 0)[start:stop:step], 0, axis))
+def pad(x: Array, padding: Sequence[int], mode: Any = "constant", value: float = 0.0) -> Result:
+    """`padding` is left, right, top and bottom."""
+    widths = (0, 0), padding[2:], padding[:2], (0, 0)
+    return moved(x, lambda places: np.pad(places + 1, widths, mode) - 1, value)
 
 
-def pad(
-    x: Array, axes: Sequence[int], before: Sequence[int], after: Sequence[int], mode: Any, value: float = 0.0
-) -> Result:
-    widths = np.zeros((x.ndim, 2), int)
-    widths[list(axes)] = np.transpose([before, after])
-    return _picked(x, lambda it: np.pad(it + 1, widths, mode) - 1, value)
+def pixel_shuffle(x: Array, factor: int) -> Result:
+    def move(places: Array) -> Array:
+        blocks = places.reshape(*x.shape[:3], -1, factor, factor).transpose(0, 1, 4, 2, 5, 3)
+        return blocks.reshape(len(x), x.shape[1] * factor, x.shape[2] * factor, -1)
+
+    return moved(x, move)
 
 
-def reduce(x: Array, operation: str, axes: Sequence[int]) -> Result:
+def pixel_unshuffle(x: Array, factor: int) -> Result:
+    def move(places: Array) -> Array:
+        blocks = places.reshape(len(x), x.shape[1] // factor, factor, x.shape[2] // factor, factor, -1)
+        return blocks.transpose(0, 1, 3, 5, 2, 4).reshape(len(x), blocks.shape[1], blocks.shape[3], -1)
+
+    return moved(x, move)
+
+
+def reduce(operation: str, x: Array, dim: int | tuple[int, ...], keepdim: bool = False) -> Result:
     """Equal maxima share the gradient."""
-    y = getattr(x, operation)(tuple(axes), keepdims=True)
-    takers = x == y if operation == "max" else np.ones_like(x)
-    shares = takers if operation == "sum" else takers / takers.sum(tuple(axes), keepdims=True)
-    return y, lambda dy: [dy * shares]
+    y = getattr(np, operation)(x, dim, keepdims=True)
+    takers = x == y if operation == "amax" else np.ones_like(x)
+    shares = takers if operation == "sum" else takers / takers.sum(dim, keepdims=True)
+    return y if keepdim else y.squeeze(dim), lambda dy: [dy.reshape(y.shape) * shares]
+
+
+def _mixed(x: Array, down: Array, across: Array) -> Result:
+    """Each matrix is [new, old]."""
+    y = np.einsum("ih,jw,nhwc->nijc", down, across, x, optimize=True)
+    return y, lambda dy: [np.einsum("ih,jw,nijc->nhwc", down, across, dy, optimize=True)]
+
+
+def adaptive_avg_pool(x: Array, output_size: Size) -> Result:
+    def windows(old: int, new: int) -> Array:
+        matrix = np.zeros((new, old))
+        for i in range(new):
+            matrix[i, math.floor(i * old / new) : math.ceil((i + 1) * old / new)] = 1
+        matrix /= matrix.sum(1, keepdims=True)
+        return matrix
+
+    return _mixed(x, *map(windows, x.shape[1:3], pair(output_size)))
 
 
 def _cubic(distance: float) -> float:
@@ -70,5 +97,4 @@ def upsample(
         )
         for old, new in zip(x.shape[1:3], pair(size), strict=True)
     )
-    y = np.einsum("ih,jw,nhwc->nijc", down, across, x, optimize=True)
-    return y, lambda dy: [np.einsum("ih,jw,nijc->nhwc", down, across, dy, optimize=True)]
+    return _mixed(x, down, across)

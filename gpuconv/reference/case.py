@@ -99,7 +99,7 @@ class Case:
             expected = named(output.value, [gradients[source] for source in sources], parameters)
         else:
             if self.labels:
-                target = rng.integers(target.shape[1], size=len(target))
+                target = rng.integers(target.shape[-1], size=target.shape[:-1])
             value, parameters = loss_and_gradients(model, self.loss(layers), inputs[0], target)
             expected = named(value, [], parameters)
         return Sample(state, inputs, target, expected)

@@ -17,7 +17,7 @@ def chain(*parts: Builder) -> Builder:
     return lambda nn: nn.Sequential(*(part(nn) for part in parts))
 
 
-def _loss(name: str, **options: float) -> Builder:
+def _loss(name: str, **options: Any) -> Builder:
     return lambda nn: partial(getattr(nn, name), **options)
 
 
@@ -25,7 +25,7 @@ conv, dense, norm = (partial(layer, name) for name in ("Conv2d", "Linear", "Batc
 max_pool, avg_pool, lp_pool = (partial(layer, name) for name in ("MaxPool2d", "AvgPool2d", "LPPool2d"))
 maxout, maxout_conv, mlp_conv = (partial(layer, name) for name in ("Maxout", "MaxoutConv2d", "MLPConv"))
 relu, flatten, average = layer("ReLU"), layer("Flatten"), layer("GlobalAvgPool")
-deconv, upsample, reduce = (partial(layer, name) for name in ("ConvTranspose2d", "Upsample", "Reduce"))
+deconv, upsample = (partial(layer, name) for name in ("ConvTranspose2d", "Upsample"))
 
 concat = function(lambda nn, *xs: nn.concat(list(xs)))
 maximum = function(lambda nn, *xs: nn.maximum(*xs))
@@ -61,8 +61,17 @@ def side_by_side(*parts: Builder) -> Builder:
     return function(lambda nn, x: nn.concat([part(nn)(x) for part in parts]))
 
 
-def of_two(name: str) -> Builder:
-    return function(lambda nn, a, b: getattr(nn, name)()(a, b))
+def each_of(*methods: str) -> Builder:
+    return function(lambda nn, x: nn.concat([getattr(x, name)() for name in methods]))
+
+
+def attention(_: Any, query: Any, key: Any, value: Any) -> Any:
+    return (query @ key.permute(0, 1, 3, 2) * 0.4).softmax(-1) @ value
+
+
+def picked(_: Any, x: Any, choice: Any) -> Any:
+    """Several take the same element, whose gradient is then a sum."""
+    return x.gather(3, (choice > 0) * 4 + (choice > 1)) + choice
 
 
 rectifiers = side_by_side(
@@ -70,9 +79,20 @@ rectifiers = side_by_side(
     layer("Hardtanh", -2.0, 0.5),
     *map(layer, ("ReLU6", "Hardsigmoid", "Hardswish")),
 )
-curves = side_by_side(layer("ELU", 0.7), layer("GELU", "tanh"), *map(layer, ("GELU", "Sigmoid", "Tanh")))
-signed_functions = side_by_side(*(layer("Function", name) for name in ("Abs", "Erf", "Exp", "Softplus")))
-positive_functions = side_by_side(*(layer("Function", name) for name in ("Log", "Reciprocal", "Sqrt")))
+curves = side_by_side(
+    layer("ELU", 0.7),
+    layer("GELU", "tanh"),
+    *map(layer, ("GELU", "Mish", "Sigmoid", "SiLU", "Softplus", "Tanh")),
+)
+weighted_entropy = _loss("cross_entropy", label_smoothing=0.1, weight=(1.0, 0.5, 2.0), ignore_index=2)
+pads = chain(*(layer(f"{kind}Pad2d", (2, 1, 0, 3)) for kind in ("Reflection", "Zero", "Replication")))
+signal_layers = chain(
+    layer("Conv1d", 3, 6, 3, padding=1, dilation=2),
+    layer("MaxPool1d", kernel_size=3, stride=2),
+    layer("ConvTranspose1d", 6, 5, 3, stride=2),
+    layer("AvgPool1d", kernel_size=2),
+    layer("AdaptiveAvgPool1d", output_size=3),
+)
 
 CASES = (
     Case("conv-1-channel", conv(1, 13, 3, padding=1), (2, 9, 7, 1)),
@@ -93,7 +113,7 @@ CASES = (
     Case("deconv", deconv(6, 5, (3, 2), stride=(2, 1), padding=(1, 0), output_padding=(1, 0)), (2, 4, 3, 6)),
     Case("deconv-grouped-dilated", deconv(6, 4, 3, groups=2, dilation=2), (2, 4, 3, 6)),
     Case("deconv-depthwise", deconv(6, 6, (4, 1), stride=(2, 1), groups=6), (2, 4, 3, 6)),
-    Case("matmul", of_two("MatMul"), [(2, 3, 5, 7), (2, 1, 7, 6)]),
+    Case("matmul", function(lambda _, a, b: a @ b), [(2, 3, 5, 7), (2, 1, 7, 6)]),
     Case("dense", dense(37, 13), (5, 37)),
     Case("dense-one-row", dense(5, 1, bias=False), (1, 5)),
     Case("max-pool-overlapping", max_pool(3, 2, 1), MAP),
@@ -115,24 +135,33 @@ CASES = (
     Case("upsample-nearest", upsample(scale_factor=2), MAP),
     Case("upsample-bilinear", upsample((5, 10), mode="bilinear"), MAP),
     Case("upsample-bicubic-corners", upsample(scale_factor=1.5, mode="bicubic", align_corners=True), MAP),
-    Case(
-        "pad",
-        chain(layer("Pad", [3], [3], [2], "constant", 0.5), layer("Pad", [1], [1], [4], "reflect")),
-        MAP,
-    ),
-    Case("slice", chain(layer("Slice", 3, 1, -2), layer("Slice", 1, None, 2, -2)), MAP),
-    Case("largest-pixels-ties", reduce("max", [1, 2]), (2, 19, 17, 5), draw=ties),
-    Case("largest-channels", chain(function(lambda _, x: x - 9.0), reduce("max", [3])), (2, 3, 1, 1030)),
+    Case("adaptive-avg-pool", layer("AdaptiveAvgPool2d", (4, 3)), MAP),
+    Case("pixel-shuffle", chain(layer("PixelShuffle", 3), layer("PixelUnshuffle", 2)), (2, 4, 2, 27)),
+    Case("signals", signal_layers, (2, 19, 3)),
+    Case("batch-norm-features", layer("BatchNorm1d", 7), (9, 7)),
+    Case("group-norm", layer("GroupNorm", 2, 6, eps=0.1), MAP),
+    Case("layer-norm", layer("LayerNorm", 6, eps=0.1), MAP),
+    Case("layer-norm-long", layer("LayerNorm", 1030), (3, 1030)),
+    Case("pad", pads, MAP),
+    Case("slice", function(lambda _, x: x[:, 2::3, :, 1:-2]), MAP),
+    Case("permute", function(lambda _, x: x.permute(0, 3, 1, 2).reshape(-1, 18, 21)), MAP),
+    Case("gather", function(picked), [MAP, (2, 9, 7, 5)]),
+    Case("attention", function(attention), [(2, 3, 5, 7), (2, 3, 9, 7), (2, 3, 9, 6)]),
+    Case("sums", function(lambda _, x: x.sum((1, 3)) * x.mean(1).mean(-1)), MAP),
+    Case("where", function(lambda nn, a, b: nn.where(a > 0, a.clamp(0.5, 1.0), b)), [MAP, MAP]),
+    Case("largest-pixels-ties", function(lambda _, x: x.amax((1, 2))), (2, 19, 17, 5), draw=ties),
+    Case("largest-channels", function(lambda _, x: (x - 9.0).amax(3)), (2, 3, 1, 1030)),
+    Case("softmax-long", layer("Softmax"), (3, 1030)),
     Case("softmax", layer("Softmax"), (5, 13), draw=wide),
     Case("log-softmax-maps", chain(layer("Identity"), layer("LogSoftmax")), MAP),
     Case("rectifiers", rectifiers, (7, 12), draw=wide),
     Case("curves", curves, (7, 12), draw=wide),
-    Case("signed-functions", signed_functions, (7, 12)),
-    Case("positive-functions", positive_functions, (7, 12), draw=positive),
+    Case("signed-functions", each_of("abs", "erf", "exp", "square"), (7, 12)),
+    Case("positive-functions", each_of("log", "rsqrt", "sqrt"), (7, 12), draw=positive),
     Case("prelu", layer("PReLU", 6), MAP),
-    Case("divide", of_two("Divide"), [MAP, MAP], draw=positive),
-    Case("power", of_two("Power"), [MAP, MAP], draw=positive),
-    Case("minimum-ties", of_two("Minimum"), [MAP, MAP], draw=ties),
+    Case("divide", function(lambda _, a, b: a / b), [MAP, MAP], draw=positive),
+    Case("power", function(lambda _, a, b: a**b), [MAP, MAP], draw=positive),
+    Case("minimum-ties", function(lambda nn, a, b: nn.minimum(a, b)), [MAP, MAP], draw=ties),
     Case("normalize", layer("Normalize", (0.5, -1.0, 2.0), (2.0, 0.5, 3.0)), (2, 5, 4, 3)),
     Case("contrast-norm", layer("ContrastNorm"), MAP),
     Case("zca", layer("ZCA", (4, 3, 3)), (5, 4, 3, 3)),
@@ -169,6 +198,12 @@ CASES = (
     Case("nin", tiny_nin, MAP),
     Case("cross-entropy", dense(5, 10), (7, 5), loss=_loss("cross_entropy")),
     Case("cross-entropy-smoothed", dense(5, 10), (7, 5), loss=_loss("cross_entropy", label_smoothing=0.2)),
+    Case("cross-entropy-pixels", conv(6, 3, 1), MAP, loss=weighted_entropy),
+    Case(
+        "binary-entropy", dense(5, 10), (7, 5), loss=_loss("binary_cross_entropy_with_logits"), labels=False
+    ),
+    Case("l1", dense(5, 10), (7, 5), loss=_loss("l1_loss"), labels=False),
+    Case("smooth-l1", dense(5, 10), (7, 5), loss=_loss("smooth_l1_loss", beta=0.7), labels=False),
     Case("multi-margin", dense(5, 10), (7, 5), loss=_loss("multi_margin_loss", margin=0.7)),
     Case("mse", dense(5, 10), (7, 5), loss=_loss("mse_loss"), labels=False),
     Case("mse-maps", conv(6, 3, 1), MAP, loss=_loss("mse_loss"), labels=False),

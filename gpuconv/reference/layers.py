@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import activations, axes, loss, norm, pointwise, pool, products
-from .arrays import Op, Shape, Size
+from .arrays import Array, Op, Result, Shape, Size
 from .module import Module
 from .tape import Tensor, apply
 from .windows import pair
@@ -54,17 +54,19 @@ Sigmoid = _stateless(activations.sigmoid)
 Softmax = _stateless(activations.softmax)
 Tanh = _stateless(activations.tanh)
 Upsample = _stateless(axes.upsample)
+AdaptiveAvgPool2d = _stateless(axes.adaptive_avg_pool)
+Mish = _stateless(activations.mish)
+PixelShuffle = _stateless(axes.pixel_shuffle)
+PixelUnshuffle = _stateless(axes.pixel_unshuffle)
+ReflectionPad2d = _stateless(partial(axes.pad, mode="reflect"))
+ReplicationPad2d = _stateless(partial(axes.pad, mode="edge"))
+SiLU = _stateless(activations.silu)
+Softplus = _stateless(activations.softplus)
+ZeroPad2d = _stateless(axes.pad)
 
-# The layers of imported models.
-Function = _stateless(lambda x, name: activations.FUNCTIONS[name](x))
-Pad = _stateless(axes.pad)
-Reduce = _stateless(axes.reduce)
-Slice = _stateless(axes.sliced)
-Divide, Minimum, Power, MatMul = (
-    partial(partial, apply, op)
-    for op in (activations.divide, activations.minimum, activations.power, products.matmul)
-)
-
+binary_cross_entropy_with_logits = loss.binary_cross_entropy_with_logits
+l1_loss = loss.l1_loss
+smooth_l1_loss = loss.smooth_l1_loss
 cross_entropy = loss.cross_entropy
 mse_loss = loss.mse_loss
 multi_margin_loss = loss.multi_margin_loss
@@ -76,6 +78,14 @@ def concat(tensors: Sequence[Tensor], axis: int = -1) -> Tensor:
 
 def maximum(*tensors: Tensor) -> Tensor:
     return apply(pointwise.maximum, *tensors)
+
+
+def minimum(a: Tensor, b: Tensor) -> Tensor:
+    return apply(activations.minimum, a, b)
+
+
+def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    return condition * a + (1 - condition) * b
 
 
 class Linear(_Layer):
@@ -133,6 +143,26 @@ class InstanceNorm2d(Module):
         return y * self.weight + self.bias if self.weight and self.bias else y
 
 
+class GroupNorm(Module):
+    def __init__(self, num_groups: int, num_channels: int, eps: float = 1e-5) -> None:
+        self.groups, self.standardize = num_groups, _Layer(partial(norm.standardize, axes=(1, 3), eps=eps))
+        self.weight, self.bias = Tensor(np.ones(num_channels)), Tensor(np.zeros(num_channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        shape = x.value.shape
+        grouped = x.reshape(shape[0], -1, self.groups, shape[-1] // self.groups)
+        return self.standardize(grouped).reshape(*shape) * self.weight + self.bias
+
+
+class LayerNorm(Module):
+    def __init__(self, normalized_shape: int, eps: float = 1e-5) -> None:
+        self.standardize = _Layer(partial(norm.standardize, axes=(-1,), eps=eps))
+        self.weight, self.bias = Tensor(np.ones(normalized_shape)), Tensor(np.zeros(normalized_shape))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.standardize(x) * self.weight + self.bias
+
+
 class BatchNorm2d(Module):
     def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1, affine: bool = True):
         self.eps, self.momentum, self.affine = eps, momentum, affine
@@ -142,7 +172,7 @@ class BatchNorm2d(Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.training:
-            axes = (0, 1, 2)
+            axes = tuple(range(x.value.ndim - 1))
             self.running_mean += self.momentum * (x.value.mean(axes) - self.running_mean)
             self.running_var += self.momentum * (x.value.var(axes, ddof=1) - self.running_var)
             op = partial(norm.standardize, axes=axes, eps=self.eps)
@@ -150,6 +180,41 @@ class BatchNorm2d(Module):
             op = partial(norm.normalize, mean=self.running_mean, std=np.sqrt(self.running_var + self.eps))
         y = apply(op, x)
         return y * self.weight + self.bias if self.affine else y
+
+
+BatchNorm1d = BatchNorm2d
+
+
+def _along_a_row(op: Op) -> Op:
+    """The op on signals, as images that are one pixel high. Each setting becomes a pair."""
+
+    def on_signals(*arrays: Array, **settings: int) -> Result:
+        pairs = {name: (int("padding" not in name), size) for name, size in settings.items()}
+        images = [x[:, :, None] if index else x[:, None] for index, x in enumerate(arrays)]
+        y, pullback = op(*images, **pairs)
+        return y[:, 0], lambda dy: [
+            dx.reshape(x.shape) for dx, x in zip(pullback(dy[:, None]), arrays, strict=True)
+        ]
+
+    return on_signals
+
+
+AdaptiveAvgPool1d = _stateless(_along_a_row(axes.adaptive_avg_pool))
+AvgPool1d = _stateless(_along_a_row(pool.avg_pool2d))
+MaxPool1d = _stateless(_along_a_row(pool.max_pool2d))
+
+
+def Conv1d(in_channels: int, out_channels: int, kernel_size: int, **settings: int) -> Module:  # noqa: N802
+    op = partial(_along_a_row(products.conv2d), **settings)
+    return _Layer(op, (out_channels, in_channels, kernel_size), bias=True)
+
+
+def ConvTranspose1d(in_channels: int, out_channels: int, kernel_size: int, **settings: int) -> Module:  # noqa: N802
+    layer = _Layer(
+        partial(_along_a_row(products.conv_transpose2d), **settings), (in_channels, out_channels, kernel_size)
+    )
+    layer.bias = Tensor(np.zeros(out_channels))
+    return layer
 
 
 class ZCA(Module):

@@ -1,5 +1,7 @@
 """Losses, averaged over the batch. A target has no gradient."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .arrays import Array, Result
@@ -9,11 +11,21 @@ def _one_hot(labels: Array, classes: int) -> Array:
     return np.equal.outer(labels, np.arange(classes)).astype(np.float64)
 
 
-def cross_entropy(logits: Array, labels: Array, label_smoothing: float = 0.0) -> Result:
-    n, classes = logits.shape
-    target = (1 - label_smoothing) * _one_hot(labels, classes) + label_smoothing / classes
-    log_p = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
-    return np.asarray(-(target * log_p).sum() / n), lambda dy: [dy * (np.exp(log_p) - target) / n]
+def cross_entropy(
+    logits: Array,
+    labels: Array,
+    label_smoothing: float = 0.0,
+    weight: Sequence[float] | None = None,
+    ignore_index: int = -100,
+) -> Result:
+    classes = logits.shape[-1]
+    true, weights = _one_hot(labels, classes), np.ones(classes) if weight is None else np.asarray(weight)
+    counts = (labels != ignore_index)[..., None]
+    target = counts * weights * ((1 - label_smoothing) * true + label_smoothing / classes)
+    target /= (counts * weights * true).sum()
+    log_p = logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
+    slope = np.exp(log_p) * target.sum(-1, keepdims=True) - target
+    return np.asarray(-(target * log_p).sum()), lambda dy: [dy * slope]
 
 
 def multi_margin_loss(scores: Array, labels: Array, margin: float = 1.0) -> Result:
@@ -27,3 +39,19 @@ def multi_margin_loss(scores: Array, labels: Array, margin: float = 1.0) -> Resu
 def mse_loss(output: Array, target: Array) -> Result:
     residual = output - target
     return np.asarray((residual**2).mean()), lambda dy: [dy * 2 * residual / residual.size]
+
+
+def l1_loss(output: Array, target: Array) -> Result:
+    residual = output - target
+    return np.asarray(abs(residual).mean()), lambda dy: [dy * np.sign(residual) / residual.size]
+
+
+def smooth_l1_loss(output: Array, target: Array, beta: float = 1.0) -> Result:
+    slope = np.clip((output - target) / beta, -1, 1)
+    each = slope * (output - target) - beta * slope**2 / 2
+    return np.asarray(each.mean()), lambda dy: [dy * slope / slope.size]
+
+
+def binary_cross_entropy_with_logits(logits: Array, target: Array) -> Result:
+    each = np.logaddexp(0, logits) - logits * target
+    return np.asarray(each.mean()), lambda dy: [dy * (1 / (1 + np.exp(-logits)) - target) / each.size]

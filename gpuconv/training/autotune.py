@@ -3,11 +3,9 @@
 import time
 
 from gpuconv.errors import DeviceError, Error
-from gpuconv.nn.samples import forms_of
 from gpuconv.text import warn
-from gpuconv.training.loop import Run
+from gpuconv.training.loop import Observer, Run
 from gpuconv.training.metrics import Score
-from gpuconv.training.observer import Observer
 from gpuconv.tuning import tune_tiles
 
 # Of the run's expected time. The rest of 5% is left for compiling the winners into the plan.
@@ -33,7 +31,7 @@ class AutoTuner(Observer):
 
     def _tune(self, run: Run, seconds: float) -> None:
         trainer, began = run.trainer, time.monotonic()
-        plan = trainer.program("step", forms_of(run.batches.examples), run.objective.trace.batch).plan
+        plan = trainer.compiled("step", run.objective.form, run.objective.batch).plan
         try:
             for finding in tune_tiles(plan, began + seconds):
                 if finding.after != finding.before:

@@ -2,23 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence, Sized
+from collections.abc import Generator, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from gpuconv.arguments import blame, whole
 from gpuconv.errors import Error
 from gpuconv.gpu.interrupts import heed_interrupt, uninterrupted
 from gpuconv.graph import ceil_div
 from gpuconv.nn.samples import Samples, check_finite
-from gpuconv.training.examples import Inputs, as_examples, fingerprint, is_lazy
+from gpuconv.training.examples import Examples, Inputs, as_examples, fingerprint, is_lazy
 
-Data = tuple[Inputs, ArrayLike] | Iterable[tuple[Inputs, ArrayLike]]
+Data = tuple[Inputs, Inputs] | Iterable[tuple[Inputs, Inputs]]
 """All samples as (x, y), or batches of that form."""
 Rows = range | NDArray[np.intp]
 
@@ -34,35 +34,43 @@ class Part(NamedTuple):
 
 
 class Batch(NamedTuple):
-    examples: Sequence[Samples]
+    examples: Examples
     """This rank's part. If there is none left for it, one sample that counts for nothing."""
     samples: int
     """How many of those count."""
     first_sample: int
-    targets: Samples
+    targets: tuple[Samples, ...]
     """Of the whole batch."""
     capacity: int
     """The batch size of this rank's plan."""
     digest: int = 0
     """Of the whole batch, where ranks could hold different ones."""
 
+    @property
+    def length(self) -> int:
+        """Of the whole batch."""
+        return len(self.targets[0])
+
     @classmethod
-    def whole(cls, examples: Sequence[Samples], rows: Rows, capacity: int, part: Part) -> "Batch":
+    def whole(cls, examples: Examples, rows: Rows, capacity: int, part: Part) -> "Batch":
         """Of examples that are one batch already, as the user made it on this rank."""
-        digest = sum(int(fingerprint(array)[:12], 16) for array in examples) if part.ranks > 1 else 0
+        digest = sum(int(fingerprint(array)[:12], 16) for array in examples.arrays) if part.ranks > 1 else 0
         return cls.of(examples, rows, capacity, part)._replace(digest=digest)
 
     @classmethod
-    def of(cls, examples: Sequence[Samples], rows: Rows, capacity: int, part: Part) -> "Batch":
+    def of(cls, examples: Examples, rows: Rows, capacity: int, part: Part) -> "Batch":
         """Only this rank's rows are read. A range gives views of them, and an array gives copies."""
         each, extra = divmod(len(rows), part.ranks)
         first, samples = part.rank * each + min(part.rank, extra), each + (part.rank < extra)
         own = rows[first : first + samples] if samples else rows[:1]
-        taken = [_take(array, own) for array in examples]
-        for array, values in zip(examples, taken, strict=True):
+        taken = examples.each(lambda array: _take(array, own))
+        for array, values in zip(examples.arrays, taken.arrays, strict=True):
             if is_lazy(array):
                 check_finite("a batch", values)
-        return cls(taken, samples, first, _take(examples[-1], rows), ceil_div(capacity, part.ranks))
+        targets = (
+            taken.targets if part.ranks == 1 else tuple(_take(array, rows) for array in examples.targets)
+        )
+        return cls(taken, samples, first, targets, ceil_div(capacity, part.ranks))
 
 
 def _take(array: Samples, rows: Rows) -> Samples:
@@ -95,13 +103,18 @@ class _Fetcher:
 
 
 class Batches(ABC):
-    examples: Sequence[Samples]
+    examples: Examples
     """All that are known before training: for an iterable, its first batch."""
     batch_size: int
     length: int | None
     """The batches in an epoch, if that is known."""
     is_stream: bool
     is_single_use = False
+
+    @property
+    def is_read_late(self) -> bool:
+        """Whether some targets are unknown, and so unchecked, until their batch is fetched."""
+        return self.is_stream or any(map(is_lazy, self.examples.targets))
 
     def epoch(
         self,
@@ -127,30 +140,30 @@ class Batches(ABC):
         """Text that changes with the data, as far as that can be known."""
 
     def _form(self) -> str:
-        return " and ".join(str(array.shape[1:]) for array in self.examples[:-1])
+        return " and ".join(str(array.shape[1:]) for array in self.examples.inputs)
 
 
 class _Arrays(Batches):
     is_stream = False
 
-    def __init__(self, examples: Sequence[Samples], batch_size: int, wrap_to: int | None) -> None:
+    def __init__(self, examples: Examples, batch_size: int, wrap_to: int | None) -> None:
         self.examples = examples
         self._wraps_around = wrap_to is not None
-        count = len(examples[0])
+        count = examples.length
         self.batch_size = min(whole("batch_size", batch_size), count)
         self._epoch_samples = count + -count % (self.batch_size * wrap_to) if wrap_to else count
         self.length = ceil_div(self._epoch_samples, self.batch_size)
 
     def _batches(self, number: int, part: Part, seed: int | None, start: int) -> Iterator[Batch]:
-        count, size = len(self.examples[0]), self.batch_size
+        count, size = self.examples.length, self.batch_size
         order = np.arange(count) if seed is None else np.random.default_rng([seed, number]).permutation(count)
         for first in range(start * size, self._epoch_samples, size):
             places = np.arange(first, min(first + size, self._epoch_samples))
             yield Batch.of(self.examples, order[places % count], size, part)
 
     def identity(self) -> str:
-        *inputs, targets = (fingerprint(array)[:10] for array in self.examples)
-        text = f"{len(self.examples[0]):,} samples of {self._form()}, x {' '.join(inputs)}, y {targets}"
+        x, y = (" ".join(fingerprint(array)[:10] for array in arrays) for arrays in self.examples)
+        text = f"{self.examples.length:,} samples of {self._form()}, x {x}, y {y}"
         return f"{text}, wrapping around" if self._wraps_around else text
 
 
@@ -164,8 +177,8 @@ class _Stream(Batches):
         first = list(islice(iterator, 1))
         if not first:
             raise Error("it has no batches. A generator can be used only once.")
-        self.examples = [array[np.arange(len(array))] for array in _examples_of(first[0], 0)]
-        self.batch_size = len(self.examples[0])
+        self.examples = _examples_of(first[0], 0).each(lambda array: array[np.arange(len(array))])
+        self.batch_size = self.examples.length
         self.is_single_use = isinstance(data, Iterator)
         # An iterator cannot start again, so the batch that was looked at is put back.
         self._begun = chain(first, iterator) if self.is_single_use else None
@@ -178,8 +191,8 @@ class _Stream(Batches):
         items = islice(enumerate(source), start, None)
         return (self._batch_of(_examples_of(item, index), part) for index, item in items)
 
-    def _batch_of(self, examples: Sequence[Samples], part: Part) -> Batch:
-        count = len(examples[0])
+    def _batch_of(self, examples: Examples, part: Part) -> Batch:
+        count = examples.length
         # Doubling keeps the plans few, and a batch's plan the same wherever a run resumes.
         capacity = self.batch_size << (ceil_div(count, self.batch_size) - 1).bit_length()
         # A copy, because the iterable may fill the same arrays again while this batch waits.
@@ -189,9 +202,9 @@ class _Stream(Batches):
         return f"{'an iterable of' if self.length is None else self.length} batches of {self._form()}"
 
 
-def batches_of(data: Any, batch_size: int, wrap_to: int | None = None) -> Batches:
-    """With `wrap_to`, an epoch goes round its samples until it has a multiple of so many full batches."""
-    if _is_pair(data) and not _is_batch(data[1]):
+def batches_of(data: Any, inputs: int, batch_size: int, wrap_to: int | None = None) -> Batches:
+    """For a model with so many `inputs`. `wrap_to` fills an epoch up to a multiple of so many batches."""
+    if _is_pair(data) and not _is_batch(data[0], inputs):
         return _Arrays(as_examples(*data), batch_size, wrap_to)
     if not isinstance(data, Iterable) or isinstance(data, str) or hasattr(data, "shape"):
         raise Error(
@@ -206,15 +219,14 @@ def _is_pair(item: Any) -> bool:
     return isinstance(item, tuple | list) and len(item) == 2
 
 
-def _is_batch(item: Any) -> bool:
-    """Tells the second of two batches from the y of (x, y)."""
+def _is_batch(item: Any, inputs: int) -> bool:
+    """Tells the first of two batches from the x of (x, y)."""
     if not _is_pair(item):
         return False
-    inputs = item[0] if isinstance(item[0], tuple) else [item[0]]
-    return all(len(getattr(x, "shape", ())) > 1 for x in inputs)
+    return isinstance(item[0], tuple) or (inputs == 1 and len(getattr(item[0], "shape", ())) > 1)
 
 
-def _examples_of(item: Any, index: int) -> list[Samples]:
+def _examples_of(item: Any, index: int) -> Examples:
     with blame(f"batch {index}"):
         if not _is_pair(item):
             raise Error("it is not a pair of arrays (x, y). Pass one such pair, or an iterable of them.")

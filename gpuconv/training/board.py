@@ -1,12 +1,13 @@
 """A run's figures as TensorBoard events."""
 
 import secrets
+from collections.abc import Mapping
 from pathlib import Path
 
 from gpuconv.errors import Error
-from gpuconv.training.loop import Run
+from gpuconv.training.history import Epoch
+from gpuconv.training.loop import Observer, Run
 from gpuconv.training.metrics import Score
-from gpuconv.training.observer import Epoch, Observer
 
 
 class TensorBoard(Observer):
@@ -29,16 +30,15 @@ class TensorBoard(Observer):
 
     def reported(self, run: Run, score: Score) -> None:
         rate = run.trainer.rate(run.trainer.steps - 1)
-        self._add(
-            run, {"loss/batches": score.loss, "accuracy/batches": score.accuracy, "learning_rate": rate}
-        )
+        figures = {f"{name}/batches": value for name, value in {"loss": score.loss, **score.metrics}.items()}
+        self._add(run, {**figures, "learning_rate": rate})
 
     def finished_epoch(self, run: Run, epoch: Epoch) -> None:
         figures = {
             "loss/training": epoch.loss,
             "loss/validation": epoch.validation_loss,
-            "accuracy/training": epoch.accuracy,
-            "accuracy/validation": epoch.validation_accuracy,
+            **{f"{name}/training": value for name, value in epoch.metrics.items()},
+            **{f"{name}/validation": value for name, value in epoch.validation_metrics.items()},
             "images_per_second": epoch.images_per_second,
         }
         self._add(run, figures)
@@ -47,7 +47,7 @@ class TensorBoard(Observer):
     def closed(self, run: Run) -> None:
         self._writer.close()
 
-    def _add(self, run: Run, figures: dict[str, float | None]) -> None:
+    def _add(self, run: Run, figures: Mapping[str, float | None]) -> None:
         for tag, value in figures.items():
             if value is not None:
                 self._writer.add_scalar(tag, value, run.trainer.steps)

@@ -1,21 +1,24 @@
 """A model file that also holds all that its run needs to go on with the same bits."""
 
 import json
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import JsonValue, ValidationError
+from pydantic import ConfigDict, JsonValue, ValidationError
 
-from gpuconv.arguments import LARGEST_FLOAT
+from gpuconv.arguments import LARGEST_FLOAT, first_fault
 from gpuconv.errors import Error
-from gpuconv.files import native
+from gpuconv.files import migration, native
 from gpuconv.files.description import Record
 from gpuconv.graph import Array
 from gpuconv.lookalikes import check_contents
+from gpuconv.nn import Module
 from gpuconv.training.curves import Curves
+from gpuconv.training.history import Epoch
 from gpuconv.training.loop import Run, Tally
-from gpuconv.training.observer import Epoch
 from gpuconv.training.settings import Settings, differences, schedule_samples
 from gpuconv.training.snapshot import Counters, moments_of, restore
 from gpuconv.training.visits import shapes_of
@@ -27,6 +30,9 @@ _MOST_STEPS = 1 << 31
 
 
 class Position(Record):
+    # A metric may be NaN or infinite.
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
     settings: Settings
     schedule: Settings
     counters: Counters
@@ -42,7 +48,16 @@ class Checkpoint(NamedTuple):
     weights: dict[str, Array]
     moments: dict[str, Array]
     best_weights: dict[str, Array]
-    records_photos: bool
+    old_model: Module | None
+    """Of format version 1, whose settings say too little to tell whether it is the run's."""
+
+    def differences(self, settings: Settings, model: Module) -> str:
+        theirs = self.position.settings
+        return differences(
+            *migration.comparable(theirs, settings, self.old_model, model)
+            if self.old_model
+            else (theirs, settings)
+        )
 
 
 def write(path: Path, run: Run, settings: Settings, curves: Curves) -> None:
@@ -58,32 +73,34 @@ def write(path: Path, run: Run, settings: Settings, curves: Curves) -> None:
         earlier_best=run.earlier_best,
     )
     arrays = moments_of(trainer) | {_BEST + name: array for name, array in run.best_weights.items()}
-    native.write(trainer.model, path, position.model_dump(mode="json"), arrays)
+    native.write(trainer.model, path, json.loads(position.model_dump_json()), arrays)
 
 
 def read(path: Path) -> Checkpoint:
     check_contents(path, "a checkpoint")
-    header, weights, rest = native.read_parts(path)
-    if header.training is None:
+    version, model, training, rest = native.read(path)
+    weights = model.state_dict()
+    if training is None:
         raise Error("it holds a model but no run, so there is nothing to resume. Train it in a new folder.")
     try:
-        position = Position.model_validate_json(json.dumps(header.training))
+        position = Position.model_validate_json(json.dumps(training))
     except ValidationError as error:
-        raise Error(f"its record of the run is damaged: {native.first_fault(error)}") from None
+        raise Error(f"its record of the run is damaged: {first_fault(error)}") from None
     if fault := next(_contradictions(position), None):
         raise Error(f"its record of the run is damaged: no run has such {fault}. Copy it again.")
     best = {name.removeprefix(_BEST): rest.pop(name) for name in list(rest) if name.startswith(_BEST)}
     # They are not loaded until the run ends, which is too late to find them wrong.
     if best and shapes_of(best) != shapes_of(weights):
         raise Error("the weights of its best epoch are not its model's. Copy it again.")
-    return Checkpoint(position, weights, rest, best, header.model.seen_photos is not None)
+    return Checkpoint(position, weights, rest, best, model if version == 1 else None)
 
 
 def _contradictions(position: Position) -> Iterator[str]:
     """The parts that have the right types, but values that training never gives."""
     it, tally, curves = position.counters, position.tally, position.curves
     holds = {
-        "numbers": _is_in_range(position.model_dump(mode="json")),
+        "numbers": _is_in_range(json.loads(position.model_dump_json())),
+        "losses": math.isfinite(tally.loss),
         "counts of steps": max([position.first_step, *it.late_moments.values()]) <= it.steps,
         "counts of epochs": position.first_epoch <= len(it.history),
         "counters": it.seed < 1 << 32 and max(it.steps, it.batches) < _MOST_STEPS,
@@ -107,10 +124,7 @@ def _is_in_range(value: JsonValue) -> bool:
 def resume(run: Run, checkpoint: Checkpoint, settings: Settings) -> None:
     """Put the run where the checkpoint was written. If they do not match, nothing changes."""
     position, counters = checkpoint.position, checkpoint.position.counters
-    if not checkpoint.records_photos and (seen := run.trainer.model.seen_photos) and seen.digests:
-        # Until models recorded their photos, validation also counted copies of the training pictures.
-        settings = settings | {"the validation data": position.settings.get("the validation data", "none")}
-    if found := differences(position.settings, settings) or differences(
+    if found := checkpoint.differences(settings, run.trainer.model) or differences(
         position.schedule, schedule_samples(run, counters.steps)
     ):
         raise Error(f"it is of another run: {found}. Resume with the same settings, or use a new folder.")
@@ -122,7 +136,23 @@ def resume(run: Run, checkpoint: Checkpoint, settings: Settings) -> None:
                 f"its run has reached {done:,} {unit}, more than the {most:,} asked for. Ask for more."
             )
 
-    restore(run.trainer, counters, checkpoint.weights, checkpoint.moments)
+    if checkpoint.old_model is not None:
+        checkpoint = _adapted(checkpoint, checkpoint.old_model, run)
+    restore(run.trainer, checkpoint.position.counters, checkpoint.weights, checkpoint.moments)
     run.first_step, run.first_epoch = position.first_step, position.first_epoch
     run.tally, run.best_weights = position.tally, checkpoint.best_weights
     run.earlier_best = position.earlier_best
+
+
+def _adapted(checkpoint: Checkpoint, old_model: Module, run: Run) -> Checkpoint:
+    model, counters = run.trainer.model, checkpoint.position.counters
+    arrays = migration.RunArrays(old_model, model)
+    weights = model.state_dict() | arrays.converted(checkpoint.weights)
+    arrays.check_same_outputs(weights, [x[:2] for x in run.examples.inputs], run.trainer.device)
+    best = checkpoint.best_weights and weights | arrays.converted(checkpoint.best_weights)
+    late = {
+        new: counters.late_moments[old]
+        for new, (old, _) in arrays.moment_sources(counters.late_moments).items()
+    }
+    position = checkpoint.position.model_copy(update={"counters": replace(counters, late_moments=late)})
+    return Checkpoint(position, weights, arrays.converted_moments(checkpoint.moments), best, None)

@@ -1,18 +1,18 @@
 """The inputs and targets that users pass, as arrays or as stand-ins that are read a batch at a time."""
 
 import hashlib
-from collections.abc import Sequence
-from typing import Any, cast
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuconv.errors import Error
 from gpuconv.graph import Shape
-from gpuconv.nn.samples import Samples, as_inputs, real_array
+from gpuconv.nn.samples import Form, Samples, as_inputs, forms_of, real_array
 
 Inputs = ArrayLike | tuple[ArrayLike, ...]
-"""One array, or a tuple of them for a model with several inputs."""
+"""One array, or a tuple of them for a model with several inputs, or a loss with several targets."""
 
 _HASHED_BYTES = 16 << 20
 
@@ -22,19 +22,55 @@ def is_lazy(samples: object) -> bool:
     return hasattr(samples, "fingerprint")
 
 
-def as_examples(x: Inputs, y: ArrayLike) -> list[Samples]:
-    """The inputs and then the targets, as arrays of one length."""
+class BatchForm(NamedTuple):
+    """All that a compiled step depends on in a batch, except its length."""
+
+    inputs: tuple[Form, ...]
+    targets: tuple[Form, ...]
+
+
+class Examples(NamedTuple):
+    """Arrays of one length."""
+
+    inputs: tuple[Samples, ...]
+    targets: tuple[Samples, ...]
+
+    @property
+    def arrays(self) -> tuple[Samples, ...]:
+        return *self.inputs, *self.targets
+
+    @property
+    def length(self) -> int:
+        return len(self.inputs[0])
+
+    @property
+    def form(self) -> BatchForm:
+        return BatchForm(forms_of(self.inputs), forms_of(self.targets))
+
+    def each(self, change: Callable[[Samples], Samples]) -> "Examples":
+        return Examples(tuple(map(change, self.inputs)), tuple(map(change, self.targets)))
+
+
+def as_examples(x: Inputs, y: Inputs) -> Examples:
     given = x if isinstance(x, tuple) else [x]
-    inputs = [cast("Samples", it) if is_lazy(it) else as_inputs([it])[0] for it in given]
+    inputs = [cast("Samples", part) if is_lazy(part) else as_inputs([part])[0] for part in given]
     if len({len(array) for array in inputs}) != 1:
         raise Error(f"pass inputs with one number of samples, not {[len(array) for array in inputs]}")
-    targets = real_array("y", y)
-    if targets.shape[:1] != inputs[0].shape[:1] or targets.size == 0:
-        raise Error(
-            f"x has {len(inputs[0])} samples, but y has shape {targets.shape}. "
-            "Pass at least one sample, and a target for each."
-        )
-    return [*inputs, targets[:, None] if targets.ndim == 1 else targets]
+    targets = [cast("Samples", part) if is_lazy(part) else real_array("y", part) for part in _targets_in(y)]
+    for array in targets:
+        if array.shape[:1] != inputs[0].shape[:1] or 0 in array.shape:
+            raise Error(
+                f"x has {len(inputs[0])} samples, but y has shape {array.shape}. "
+                "Pass at least one sample, and a target for each."
+            )
+    return Examples(tuple(inputs), tuple(targets))
+
+
+def _targets_in(y: Any) -> Sequence[Any]:
+    """A tuple of arrays is several targets. So is a list of tensors, which a DataLoader makes of one."""
+    if not isinstance(y, tuple | list) or not y or not all(getattr(part, "shape", ()) for part in y):
+        return [y]
+    return y if isinstance(y, tuple) or not any(isinstance(part, np.ndarray) for part in y) else [y]
 
 
 def fingerprint(samples: Any) -> str:
@@ -70,8 +106,9 @@ class _Centres:
         return f"{fingerprint(self._images)} {self.shape}"
 
 
-def centred(examples: Sequence[Samples], sample_shape: Shape) -> Sequence[Samples]:
+def centred(examples: Examples, sample_shape: Shape) -> Examples:
     """The examples, with their first input cut to the shape that the model takes."""
-    if examples[0].shape[1:] == sample_shape:
+    images, *others = examples.inputs
+    if images.shape[1:] == sample_shape:
         return examples
-    return [cast("Samples", _Centres(examples[0], sample_shape)), *examples[1:]]
+    return examples._replace(inputs=(cast("Samples", _Centres(images, sample_shape)), *others))

@@ -18,7 +18,7 @@ _BUCKET_BYTES = 32 << 20
 class Exchange:
     def __init__(self, states: Sequence[State], device: Device) -> None:
         self._device = device
-        self._buckets = list(bundles(states, lambda state: byte_size(state.shape), _BUCKET_BYTES))
+        self._buckets = list(bundles(states, lambda state: byte_size(state.stored_shape), _BUCKET_BYTES))
         self._packed = device.allocate(max(_offsets(bucket)[-1] for bucket in self._buckets))
 
     def add_up(self) -> None:
@@ -29,7 +29,7 @@ class Exchange:
             encoder = device.handle.create_command_encoder()
             for state, start in zip(bucket, starts, strict=True):
                 encoder.copy_buffer_to_buffer(
-                    state.buffer(device), 0, self._packed, start, byte_size(state.shape)
+                    state.buffer(device), 0, self._packed, start, byte_size(state.stored_shape)
                 )
             device.submit(encoder.finish())
             values = np.require(device.read(self._packed, size), requirements="W")
@@ -40,4 +40,4 @@ class Exchange:
 
 
 def _offsets(states: Sequence[State]) -> list[int]:
-    return [0, *accumulate(byte_size(state.shape) for state in states)]
+    return [0, *accumulate(byte_size(state.stored_shape) for state in states)]

@@ -10,8 +10,8 @@ from gpuconv.arguments import as_path, blame
 from gpuconv.errors import Error
 from gpuconv.text import warn
 from gpuconv.training import ranks
-from gpuconv.training.loop import Run
-from gpuconv.training.observer import Observer
+from gpuconv.training.loop import Observer, Run
+from gpuconv.training.visits import Visit
 
 Name = str | os.PathLike[str]
 
@@ -19,6 +19,7 @@ Name = str | os.PathLike[str]
 def watchers(
     run: Run,
     claims: ExitStack,
+    visits: dict[Path, Visit],
     out: Name | None,
     resume: bool,
     settings: Mapping[str, Any] | None,
@@ -39,7 +40,7 @@ def watchers(
         from gpuconv.training.locking import claimed
 
         claims.enter_context(claimed(folder))
-    keeping = _keepers(run, folder, resume, settings) if folder or ranks.count() > 1 else []
+    keeping = _keepers(run, folder, resume, settings, visits) if folder or ranks.count() > 1 else []
     if ranks.rank() != 0:
         return []
     watching: list[Observer] = []
@@ -59,7 +60,9 @@ def watchers(
     return watching
 
 
-def _keepers(run: Run, folder: Path | None, resume: bool, extra: Mapping[str, Any] | None) -> list[Observer]:
+def _keepers(
+    run: Run, folder: Path | None, resume: bool, extra: Mapping[str, Any] | None, visits: dict[Path, Visit]
+) -> list[Observer]:
     from gpuconv.files.stand_ins import newest
     from gpuconv.training import checkpoint
     from gpuconv.training.folder import CHECKPOINT, RunFolder
@@ -79,7 +82,7 @@ def _keepers(run: Run, folder: Path | None, resume: bool, extra: Mapping[str, An
         saved = checkpoint.read(path) if is_first and resume and os.path.lexists(path) else None
         if (saved := ranks.broadcast(saved)) is not None:
             checkpoint.resume(run, saved, settings)
-    keeper = RunFolder(folder, run, settings, resume, saved) if is_first else None
+    keeper = RunFolder(folder, run, settings, resume, saved, visits) if is_first else None
     run.earlier_best, run.best_weights = ranks.broadcast((run.earlier_best, run.best_weights))
     if keeper is None:
         return []

@@ -7,8 +7,8 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import astuple, fields
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from gpuconv.arguments import blame
@@ -19,9 +19,9 @@ from gpuconv.files.stand_ins import newest, publish, settle
 from gpuconv.text import warn
 from gpuconv.training import checkpoint
 from gpuconv.training.curves import Curves
-from gpuconv.training.loop import Run
+from gpuconv.training.history import COLUMNS, Epoch
+from gpuconv.training.loop import Observer, Run
 from gpuconv.training.metrics import Metrics, Score
-from gpuconv.training.observer import Epoch, Observer
 from gpuconv.training.settings import Settings
 from gpuconv.training.visits import Visit, epoch_to_beat, stamp_of, versions_of
 
@@ -55,15 +55,17 @@ class RunFolder(Observer):
         settings: Settings,
         resume: bool,
         saved: checkpoint.Checkpoint | None,
+        visits: dict[Path, Visit],
     ) -> None:
-        self.path = path
+        """`visits` are the trainer's earlier ones, to any folder."""
+        self.path, self._visits = path, visits
         self._settings = settings
         self._curves = Curves() if saved is None else saved.position.curves
         self._is_resumed = saved is not None
         self._saved_at = time.monotonic()
         self._kept = run.kept_epoch if run.epochs else run.earlier_best
         """The epoch whose weights the model file holds."""
-        visit = run.trainer.folders.get(path.resolve())
+        visit = visits.get(path.resolve())
         if saved is None and visit and stamp_of(path / CHECKPOINT) in {visit.stamp, None}:
             self._build_on(visit, run)
         elif saved is None:
@@ -120,7 +122,7 @@ class RunFolder(Observer):
                 warn(f"{self.path / name} is open in another program, so its last version is {waiting.name}.")
         stamp, model = stamp_of(self.path / CHECKPOINT), run.trainer.model
         visit = Visit(stamp, self._kept, self._settings["the data"], versions_of(model))
-        run.trainer.folders[self.path.resolve()] = visit
+        self._visits[self.path.resolve()] = visit
         # A run that ended before its first checkpoint leaves the folder free for the next try.
         if stamp is None:
             with suppress(PermissionError):
@@ -161,7 +163,10 @@ def _write_bytes(contents: bytes, path: Path) -> None:
 
 def _table(history: Sequence[Epoch]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows([[it.name for it in fields(Epoch)], *map(astuple, history)])
+    rows = [epoch.row() for epoch in history]
+    writer = csv.DictWriter(text, dict.fromkeys(chain(COLUMNS, *rows)))
+    writer.writeheader()
+    writer.writerows(rows)
     return text.getvalue().encode()
 
 

@@ -1,19 +1,17 @@
 """Looking at each layer of a network whose vitals are bad, to confirm the failure and name its place."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuconv.compiler import Step
 from gpuconv.errors import DivergedError
 from gpuconv.graph import Tensor
-from gpuconv.nn.tracing import tensor_of, uploads
+from gpuconv.nn.lowered import uploads
 from gpuconv.training.batches import Batch
 from gpuconv.training.divergence import read_tensors
+from gpuconv.training.stepper import Stepper
 from gpuconv.training.vitals import Fall
-
-if TYPE_CHECKING:
-    from gpuconv.training.trainer import Trainer
 
 # Outputs this many times the size of the data are the network's doing, and not an odd batch's.
 _HUGE = 100
@@ -37,30 +35,33 @@ class _Passage(NamedTuple):
 class _Scan:
     """One batch's way through the layers, in training mode. No state changes."""
 
-    def __init__(self, trainer: "Trainer", batch: Batch) -> None:
-        program, samples = trainer.program_for("step", batch), len(batch.examples[0])
-        trace, step = program.trace, Step(samples, trainer.batches, trainer.seed)
-        inputs = [tensor_of(x) for x in trace.inputs]
-        tensors = dict.fromkeys([*inputs, *(tensor_of(call.output) for call in trace.calls)])
-        wanted = [x for x in tensors if x.state is None and x.shape[0] % trace.batch == 0]
+    def __init__(self, trainer: Stepper, batch: Batch) -> None:
+        compiled, samples = trainer.compiled_for("step", batch), batch.examples.length
+        objective, step = compiled.objective, Step(samples, trainer.batches, trainer.seed)
+        layers, stored = objective.layers(), objective.lowering.stored
+        inputs = [*map(stored, range(len(objective.inputs)))]
+        tensors = dict.fromkeys([*inputs, *(x for layer in layers for x in (*layer.inputs, layer.output))])
+        wanted = [x for x in tensors if x.state is None and x.shape[0] % objective.batch == 0]
         signals: dict[Tensor, _Signal] = {}
-        for x, array in read_tensors(program, wanted, step, uploads(trace.feeds, batch.examples)):
-            values = array.reshape(trace.batch, -1)[:samples]
+        for x, array in read_tensors(compiled, wanted, step, uploads(objective.feeds, batch.examples.arrays)):
+            values = array.reshape(objective.batch, -1)[:samples]
             spread = np.abs(values - (values[0] if samples > 1 else 0)).mean(dtype=float)
             signals[x] = _Signal(float(np.abs(values).max()), float(spread))
 
         # Dropout makes even a constant vary, so a tensor counts only if the input's variety reaches it.
         alive = {x for x in inputs if signals[x].spread}
         self.passages: list[_Passage] = []
-        for call in trace.calls:
-            sources = [signals[x] for x in map(tensor_of, call.inputs) if x in alive]
-            if sources and (output := tensor_of(call.output)) in signals:
-                self.passages.append(_Passage(call.name, max(sources), signals[output]))
-                if signals[output].spread:
-                    alive.add(output)
-        outputs = [x for x in program.objective.outputs if x in signals]
+        for layer in layers:
+            sources = [signals[x] for x in layer.inputs if x in alive]
+            if sources and layer.output in signals:
+                self.passages.append(_Passage(layer.call.name, max(sources), signals[layer.output]))
+                if signals[layer.output].spread:
+                    alive.add(layer.output)
+        program, tape = objective.bound
+        ends = (tape.scores.get(number, number) for number in program.outputs)
+        outputs = [x for number in ends for x in objective.sources(number) if x in signals]
         self.is_dead = alive.isdisjoint(outputs) and any(not way.after.spread for way in self.passages)
-        scale = max(1, *(signals[x].peak for x in inputs), float(np.abs(batch.targets).max()))
+        scale = max(1, *(signals[x].peak for x in inputs), *(float(np.abs(y).max()) for y in batch.targets))
         self.is_huge = bool(self.passages) and any(signals[x].peak > _HUGE * scale for x in outputs)
 
     def culprit(self) -> str:
@@ -76,7 +77,7 @@ class _Scan:
         return f"layer '{layer}' loses the most of what tells samples apart"
 
 
-def check_health(trainer: "Trainer", batch: Batch, at_once: bool = False, fall: Fall | None = None) -> None:
+def check_health(trainer: Stepper, batch: Batch, at_once: bool = False, fall: Fall | None = None) -> None:
     """Raise if the network has died, exploded or collapsed. `at_once` waits for no further evidence."""
     vitals = trainer.log.vitals
     has_leapt = vitals.has_leapt(at_once)

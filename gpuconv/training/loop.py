@@ -3,10 +3,9 @@
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from types import GeneratorType
-from typing import TYPE_CHECKING
 
 from gpuconv.arguments import blame, whole
 from gpuconv.errors import DivergedError, Error
@@ -15,19 +14,16 @@ from gpuconv.graph import Array, ceil_div
 from gpuconv.nn.samples import Samples
 from gpuconv.training import ranks
 from gpuconv.training.batches import Batch, Data, batches_of
-from gpuconv.training.best import best_of, epochs_since_best
+from gpuconv.training.dry_run import dry_run
 from gpuconv.training.evaluation import Evaluation, check_streamed, checked_objective
 from gpuconv.training.examples import centred
 from gpuconv.training.health import check_health
-from gpuconv.training.metrics import Metrics, average
-from gpuconv.training.observer import Epoch, Observer
-from gpuconv.training.rehearsal import rehearse
+from gpuconv.training.history import Criterion, Epoch
+from gpuconv.training.metrics import Metrics, Score, average
 from gpuconv.training.signals import Signals
 from gpuconv.training.snapshot import follow_rank_zero
+from gpuconv.training.stepper import Stepper
 from gpuconv.training.vitals import Accuracies
-
-if TYPE_CHECKING:
-    from gpuconv.training.trainer import Trainer
 
 # Reading the metrics drains the queue, so it is done only this often.
 _REPORT_SECONDS = 0.5
@@ -40,9 +36,29 @@ class Tally:
     batches: int = 0
     samples: int = 0
     loss: float = 0.0
-    accuracy: float = 0.0
-    """Like `loss`, a sum over the samples."""
+    metrics: dict[str, float] = field(default_factory=dict)
+    """Like `loss`, sums over the samples."""
     seconds: float = 0.0
+
+
+class Observer:
+    """A callback that watches a run, such as the progress bar, the run folder or your own subclass."""
+
+    def started(self, run: "Run") -> None: ...
+
+    def stepped(self, run: "Run", metrics: Metrics) -> None:
+        """After each step is queued, with the metrics of its last batch. Reading them would wait for it."""
+
+    def reported(self, run: "Run", score: Score) -> None:
+        """About twice a second, with the mean of the steps since the last report."""
+
+    def suspended(self, run: "Run") -> None:
+        """Training stops between two steps: for a signal or an error, or at a last step inside an epoch."""
+
+    def finished_epoch(self, run: "Run", epoch: Epoch) -> None: ...
+
+    def closed(self, run: "Run") -> None:
+        """At the end, also after an error."""
 
 
 class Run:
@@ -50,7 +66,7 @@ class Run:
 
     def __init__(
         self,
-        trainer: "Trainer",
+        trainer: Stepper,
         data: Data,
         validation: Data | None,
         batch_size: int,
@@ -58,7 +74,7 @@ class Run:
         steps: int | None,
         shuffle: bool,
         patience: int | None,
-        keep_best: bool,
+        keep_best: bool | str,
         wrap_around: bool,
     ) -> None:
         self.trainer = trainer
@@ -73,16 +89,20 @@ class Run:
         if (self.most_epochs or 1) > 1 and any(isinstance(it, GeneratorType) for it in (data, validation)):
             raise Error("a generator gives its batches only once. Pass a list, or an object with __iter__.")
 
+        inputs = trainer.model.input_count()
         with blame("data"):
-            self.batches = batches_of(data, batch_size, trainer.accumulate if wrap_around else None)
+            self.batches = batches_of(data, inputs, batch_size, trainer.accumulate if wrap_around else None)
         self.batch_size = self.batches.batch_size
         self.objective = checked_objective(trainer, self.batches, trainer.part, training=True)
+        self.criterion = Criterion.of(keep_best, [*self.objective.metrics])
         self.examples = centred(self.batches.examples, self.objective.input_shapes[0])
         """Like `validation`, in the shape that the model takes. Of an iterable, its first batch."""
         self.evaluation, self.validation = None, None
         if validation is not None:
             with blame("validation"):
-                self.evaluation = Evaluation(trainer, batches_of(validation, self.batch_size), trainer.part)
+                self.evaluation = Evaluation(
+                    trainer, batches_of(validation, inputs, self.batch_size), trainer.part
+                )
             self.validation = centred(self.evaluation.batches.examples, self.evaluation.input_shapes[0])
         length = self.batches.length
         self.steps_per_epoch = None if length is None else ceil_div(length, trainer.accumulate)
@@ -99,14 +119,14 @@ class Run:
         self.steps_done = 0
         self.samples_done = 0
         self.paused_seconds = 0.0
-        self.accuracies = Accuracies()
+        self.accuracies = Accuracies(is_watched="accuracy" not in trainer.metrics)
         self.signals = Signals()
         self.holds_signals = False
         self.is_complete = False
         self._observers: Sequence[Observer] = ()
-        self._unread: list[tuple[Metrics, Samples | None]] = []
-        """With a classifier's labels."""
-        self._probe: Batch | None = None
+        self._unread: list[tuple[Metrics, Sequence[Samples]]] = []
+        """With the batch's targets."""
+        self._trial_batch: Batch | None = None
         """The latest of the largest batches, on which the weights are tried."""
         self._is_tried = True
         self._read_at = 0.0
@@ -120,7 +140,7 @@ class Run:
     def kept_epoch(self) -> Epoch:
         """The one whose weights the run would end with, once it has an epoch."""
         earlier = [self.earlier_best] if self.earlier_best else []
-        return best_of([*earlier, *self.epochs]) if self.keep_best else self.epochs[-1]
+        return self.criterion.best_of([*earlier, *self.epochs]) if self.keep_best else self.epochs[-1]
 
     @property
     def length(self) -> int | None:
@@ -131,7 +151,7 @@ class Run:
 
     @property
     def has_lost_patience(self) -> bool:
-        return self.patience is not None and epochs_since_best(self.epochs) >= self.patience
+        return self.patience is not None and self.criterion.epochs_since_best(self.epochs) >= self.patience
 
     def count_on(self, epoch: Epoch) -> None:
         """Take an earlier epoch on this data for what the network can do, so that a collapse shows."""
@@ -158,7 +178,7 @@ class Run:
                 ending.callback(observer.closed, self)
             if not self._is_over():
                 # Compiling is not part of the epoch's speed, and Ctrl-C need not wait for it.
-                trainer.compile(trainer.program("step", self.objective.forms, self.objective.trace.batch))
+                trainer.compile(trainer.compiled("step", self.objective.form, self.objective.batch))
             if self.holds_signals:
                 holding.enter_context(self.signals.held())
             try:
@@ -181,24 +201,24 @@ class Run:
         score, tally, now = average([metrics for metrics, _ in self._unread]), self.tally, self.clock()
         is_shuffled, fall = self.shuffle and not self.batches.is_stream, None
         # One batch at a time, so that the sums do not depend on when the reports fall.
-        for metrics, labels in self._unread:
-            loss, accuracy = metrics.wait()
+        for metrics, targets in self._unread:
+            loss, *figures = metrics.wait()
             tally.samples += metrics.samples
             tally.loss += metrics.samples * loss
-            tally.accuracy += metrics.samples * accuracy
-            if labels is not None:
-                fall = self.accuracies.note(accuracy, labels, is_shuffled)
+            for name, figure in zip(metrics.names, figures, strict=True):
+                tally.metrics[name] = tally.metrics.get(name, 0.0) + metrics.samples * figure
+            fall = self.accuracies.note(metrics.accuracy, targets, is_shuffled)
         tally.seconds += now - self._read_at
         self._unread, self._read_at = [], now
         for observer in self._observers:
             observer.reported(self, score)
-        if self._probe is not None:
-            check_health(self.trainer, self._probe, fall=fall)
+        if self._trial_batch is not None:
+            check_health(self.trainer, self._trial_batch, fall=fall)
 
     def try_weights(self, evaluates: bool = True) -> None:
         """Raise if the weights, as the last step left them, are not fit to replace a checkpoint."""
-        if self._probe is not None and not self._is_tried:
-            rehearse(self.trainer, self._probe, self.accuracies, evaluates)
+        if self._trial_batch is not None and not self._is_tried:
+            dry_run(self.trainer, self._trial_batch, self.accuracies, evaluates)
             self._is_tried = True
 
     def _take_best_weights(self) -> None:
@@ -255,10 +275,14 @@ class Run:
         return tally.batches != stop or tally.batches == self.batches.length
 
     def _prepare(self, batch: Batch, index: int) -> None:
-        if self.batches.is_stream:
-            program = self.trainer.program_for("step", batch)
-            check_streamed(program.objective, batch, index)
-            self.trainer.compile(program)
+        compiled = (
+            self.trainer.compiled_for("step", batch)
+            if self.batches.is_read_late or self.objective.is_exact
+            else None
+        )
+        if compiled:
+            check_streamed(compiled.objective, batch, index)
+            self.trainer.compile(compiled)
         ranks.agree_on_batch(batch.digest)
 
     @uninterrupted()
@@ -266,11 +290,11 @@ class Run:
         self._is_between_steps = self._is_tried = False
         for batch in batches:
             metrics = self.trainer.advance(batch)
-            self._unread.append((metrics, batch.targets if metrics.has_accuracy else None))
-            if self._probe is None or len(batch.targets) >= len(self._probe.targets):
-                self._probe = batch
+            self._unread.append((metrics, batch.targets))
+            if self._trial_batch is None or batch.length >= self._trial_batch.length:
+                self._trial_batch = batch
             self.tally.batches += 1
-            self.samples_done += len(batch.targets)
+            self.samples_done += batch.length
         self.trainer.finish_step()
         self.steps_done += 1
         self._is_between_steps = True
@@ -305,9 +329,9 @@ class Run:
             trainer.steps,
             trainer.rate(trainer.steps - 1),
             tally.loss / tally.samples,
-            tally.accuracy / tally.samples if self.objective.trace.classification else None,
+            {name: total / tally.samples for name, total in tally.metrics.items()},
             held_out.loss if held_out else None,
-            held_out.accuracy if held_out else None,
+            held_out.metrics if held_out else {},
             images_per_second=tally.samples / tally.seconds,
             seconds=tally.seconds + self.clock() - began,
         )

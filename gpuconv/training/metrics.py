@@ -1,33 +1,46 @@
-"""Each step's loss and accuracy, which stay on the device until somebody asks."""
+"""Each step's loss and metrics, which stay on the device until somebody asks."""
 
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import astuple, dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuconv.errors import DivergedError
+from gpuconv.errors import DivergedError, Error
 from gpuconv.gpu import Device
 from gpuconv.gpu.interrupts import uninterrupted
 from gpuconv.graph import State
+from gpuconv.text import listing
 from gpuconv.training.divergence import Attempt, explain
+from gpuconv.training.state import MOST_METRICS
 from gpuconv.training.vitals import Vitals
 
 _SLOTS = 1024
 _OPEN, _SHUT = (1, 0, 0, 0), (-1, 0, 0, 0)
 
 
-class Score(NamedTuple):
+@dataclass(frozen=True)
+class Score:
+    """The mean loss, and the mean of each metric by its name. It unpacks as (loss, accuracy)."""
+
     loss: float
-    accuracy: float | None
-    """None for a loss that has no classes."""
+    metrics: dict[str, float] = field(hash=False)
+
+    @property
+    def accuracy(self) -> float | None:
+        """None if there is no such metric, as for a loss that has no classes."""
+        return self.metrics.get("accuracy")
+
+    def __getitem__(self, key: str | int) -> Any:
+        return self.metrics[key] if isinstance(key, str) else (self.loss, self.accuracy)[key]
 
 
 @dataclass(eq=False)
 class _Row:
     attempt: Attempt
+    names: tuple[str, ...]
     values: Sequence[float] = ()
     fault: str | None = None
 
@@ -37,7 +50,7 @@ class Log:
 
     def __init__(self, device: Device, rewind: Callable[[int], None] | None = None) -> None:
         """The method `rewind` is told how many updates took effect before a divergence."""
-        self.state = State(np.zeros((_SLOTS, 4)))
+        self.state = State(np.zeros((_SLOTS, 4 + MOST_METRICS)))
         self.gate = State(_OPEN)
         """A batch that fails shuts it, and no weight is updated until that has been reported."""
         self.vitals = Vitals()
@@ -50,10 +63,10 @@ class Log:
         if self._unread and not 0 < batch - self._unread[0].attempt.step.number < _SLOTS:
             self.flush()
 
-    def expect(self, attempt: Attempt, has_accuracy: bool) -> "Metrics":
+    def expect(self, attempt: Attempt, names: tuple[str, ...]) -> "Metrics":
         """The metrics of a run that has just been queued."""
-        self._unread.append(row := _Row(attempt))
-        return Metrics(self, row, attempt.step.updates, attempt.step.samples, has_accuracy)
+        self._unread.append(row := _Row(attempt, names))
+        return Metrics(self, row, attempt.step.updates, attempt.step.samples)
 
     def allow_updates(self, allowed: bool) -> None:
         self.gate.write(_OPEN if allowed else _SHUT)
@@ -64,9 +77,10 @@ class Log:
         if not self._unread:
             return
         with self._lock:
-            table, failed = self.state.read().tolist(), list[_Row]()
+            table, failed = self.state.read(), list[_Row]()
             for row in self._unread:
-                *row.values, has_failed, is_flat = table[row.attempt.step.number % _SLOTS]
+                loss, first, has_failed, is_flat, *others = table[row.attempt.step.number % _SLOTS].tolist()
+                row.values = [loss, first, *others][: 1 + len(row.names)]
                 if has_failed:
                     failed.append(row)
                     row.fault = "training has diverged"
@@ -92,7 +106,6 @@ class Metrics:
     _row: _Row
     step: int
     samples: int
-    has_accuracy: bool
 
     @property
     def loss(self) -> "Pending":
@@ -100,10 +113,20 @@ class Metrics:
 
     @property
     def accuracy(self) -> "Pending | None":
-        return Pending(self, 1) if self.has_accuracy else None
+        return self["accuracy"] if "accuracy" in self.names else None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._row.names
+
+    def __getitem__(self, name: str) -> "Pending":
+        """A metric."""
+        if name not in self.names:
+            raise Error(f"there is no metric {name!r}. The trainer has {listing(self.names) or 'none'}.")
+        return Pending(self, 1 + self.names.index(name))
 
     def wait(self) -> Sequence[float]:
-        """The loss and the accuracy."""
+        """The loss, and then the metrics."""
         if not self._row.values:
             self._log.flush()
         if self._row.fault is not None:
@@ -111,16 +134,16 @@ class Metrics:
         return self._row.values
 
     def pool(self, rows: NDArray[np.float64]) -> None:
-        """Stand for all ranks, given each one's number of samples, loss and accuracy."""
+        """Stand for all ranks, given each one's number of samples and then its figures."""
         self.samples = int(rows[:, 0].sum())
         self._row.values = np.average(rows[:, 1:], axis=0, weights=rows[:, 0]).tolist()
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy has the numbers, and no tie to the device."""
-        return Score, tuple(average([self]))
+        return Score, astuple(average([self]))
 
     def __repr__(self) -> str:
-        return f"Metrics(loss={self.loss!r}, accuracy={self.accuracy!r})"
+        return f"Metrics(loss={self.loss!r}{''.join(f', {name}={self[name]!r}' for name in self.names)})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -145,5 +168,7 @@ class Pending:
 
 def average(steps: Sequence[Metrics]) -> Score:
     """Each sample counts once, whatever the size of its batch."""
-    loss, accuracy = np.average([it.wait() for it in steps], axis=0, weights=[it.samples for it in steps])
-    return Score(float(loss), float(accuracy) if steps[0].has_accuracy else None)
+    loss, *means = np.average(
+        [step.wait() for step in steps], axis=0, weights=[step.samples for step in steps]
+    ).tolist()
+    return Score(loss, dict(zip(steps[0].names, means, strict=True)))

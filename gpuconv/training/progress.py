@@ -1,26 +1,28 @@
 """The progress bar, and a line for each epoch, on standard error."""
 
+from collections.abc import Mapping
+
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from gpuconv.graph import ceil_div
-from gpuconv.training.best import best_of
-from gpuconv.training.loop import Run
+from gpuconv.training.history import Epoch
+from gpuconv.training.loop import Observer, Run
 from gpuconv.training.metrics import Score
-from gpuconv.training.observer import Epoch, Observer
 
 
-def _figures(loss: float, accuracy: float | None) -> str:
-    return f"loss {loss:.4f}" + ("" if accuracy is None else f"  accuracy {accuracy:.1%}")
+def _figures(loss: float, metrics: Mapping[str, float]) -> str:
+    named = (f"{name} {value:{'.1%' if name == 'accuracy' else '.4g'}}" for name, value in metrics.items())
+    return "  ".join([f"loss {loss:.4f}", *named])
 
 
 class ProgressBar(Observer):
     def started(self, run: Run) -> None:
-        console = Console(stderr=True, highlight=False)
+        console = Console(stderr=True, highlight=False, markup=False, emoji=False)
         self._bar = Progress(
             TextColumn("epoch {task.fields[epoch]}"),
             BarColumn(bar_width=None),
-            TextColumn("{task.description}"),
+            TextColumn("{task.description}", markup=False),
             TimeRemainingColumn(compact=True),
             TextColumn("left"),
             console=console,
@@ -52,15 +54,15 @@ class ProgressBar(Observer):
         self._bar.update(
             self._task,
             completed=self._earlier_steps + run.steps_done,
-            description=f"{_figures(*score)}  {speed:,.0f} images/s",
+            description=f"{_figures(score.loss, score.metrics)}  {speed:,.0f} images/s",
             epoch=self._epoch_label(run),
             refresh=True,
         )
 
     def finished_epoch(self, run: Run, epoch: Epoch) -> None:
-        parts = [f"epoch {epoch.epoch}{self._out_of}", _figures(epoch.loss, epoch.accuracy)]
+        parts = [f"epoch {epoch.epoch}{self._out_of}", _figures(epoch.loss, epoch.metrics)]
         if epoch.validation_loss is not None:
-            parts.append(f"validation {_figures(epoch.validation_loss, epoch.validation_accuracy)}")
+            parts.append(f"validation {_figures(epoch.validation_loss, epoch.validation_metrics)}")
         self._bar.console.print(
             " | ".join([*parts, f"{epoch.images_per_second:,.0f} images/s"]), soft_wrap=True
         )
@@ -71,7 +73,7 @@ class ProgressBar(Observer):
             self._bar.stop()
         if run.is_complete and run.has_lost_patience:
             self._bar.console.print(
-                f"stopped early: no epoch was better than epoch {best_of(run.epochs).epoch}"
+                f"stopped early: no epoch was better than epoch {run.criterion.best_of(run.epochs).epoch}"
             )
         if run.is_complete and run.keep_best:
             self._bar.console.print(f"kept the weights of epoch {run.kept_epoch.epoch}")

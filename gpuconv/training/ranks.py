@@ -24,7 +24,7 @@ Value = TypeVar("Value")
 
 # Set by MPICH's launchers and by Open MPI's.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
-_MOST_NUMBERS = 3
+_MOST_NUMBERS = 19
 _LONGEST_NAP = 0.01
 _EXITED, _FAILED, _DIVERGED = "has exited", "failed", "diverged"
 

@@ -2,20 +2,22 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from gpuconv.errors import Error
-from gpuconv.files.description import describe
-from gpuconv.graph import Node
 from gpuconv.nn import Module
-from gpuconv.ops.loss import ClassLoss
+from gpuconv.nn.tracing import program_of
+from gpuconv.primitives.base import Numbers
+from gpuconv.program.program import CONSTANT, Instruction
 from gpuconv.text import printable
 from gpuconv.training.examples import fingerprint
 from gpuconv.training.loop import Run
+from gpuconv.training.objective import Objective
 
 Settings = dict[str, str]
 
@@ -40,13 +42,17 @@ def settings_of(run: Run, extra: Mapping[str, Any] | None) -> Settings:
         "the validation data": run.evaluation.batches.identity() if run.evaluation else "none",
         "the batch size": str(run.batch_size),
         "the optimiser": _text(trainer.optimizer),
-        "the loss": _loss_text(run.objective.loss_nodes),
+        **_loss_settings(run.objective),
         "the augmentation": _text(trainer.augment),
         "the gradient clipping": _text(trainer.clip_norm),
         "the accumulation": str(trainer.accumulate),
         "the precision": "mixed" if trainer.loss_scale else "f32",
         "the shuffling": "on" if run.shuffle else "off",
-        "the keeping of the best epoch": "on" if run.keep_best else "off",
+        "the keeping of the best epoch": run.keep_best
+        if isinstance(run.keep_best, str)
+        else "on"
+        if run.keep_best
+        else "off",
         **_model_settings(trainer.model),
     }
     return {f"the setting {name!r}": text for name, text in own.items()} | settings
@@ -66,43 +72,67 @@ def differences(theirs: Settings, ours: Settings) -> str:
     found = [
         f"{name} is {_short(ours.get(name, 'absent'))} here, but {_short(theirs.get(name, 'absent'))} there"
         for name in ours | theirs
-        if _binding(theirs.get(name)) != _binding(ours.get(name))
+        if theirs.get(name) != ours.get(name)
     ]
     more = [f"and {len(found) - _MOST_DIFFERENCES} more"] if len(found) > _MOST_DIFFERENCES else []
     return printable("; ".join(found[:_MOST_DIFFERENCES] + more))
 
 
-def _binding(text: str | None) -> str | None:
-    """Without the pace of batch norm's running statistics, on which no step depends."""
-    if text and text.startswith("BatchNorm2d("):
-        return re.sub(r", (momentum|weight_total)=[^,)]*", "", text)
-    return text
-
-
 def _model_settings(model: Module) -> Settings:
-    described = describe(model)
-    settings = {"the class names": _text(described.class_names)}
-    settings |= {f"layer {name!r}": _call(it.kind, it.options) for name, it in described.layers.items()}
-    settings |= {
-        f"parameter {name!r}": _call("", it.model_dump()) for name, it in described.parameters.items()
-    }
-    wiring = described.model_dump_json(include={"calls", "outputs"})
-    return settings | {"the wiring of the layers": hashlib.sha256(wiring.encode()).hexdigest()[:10]}
+    settings = {"the class names": _text(None if model.class_names is None else list(model.class_names))}
+    for path, module in model.named_modules():
+        if (about := module.describe()).settings:
+            settings[f"layer {path!r}"] = _call(about.kind, _binding(about.settings))
+    for name, parameter in model.named_parameters():
+        flags = ("trainable", "rate_scale", "decay_scale", "frozen", "max_norm")
+        settings[f"parameter {name!r}"] = _call("", {flag: getattr(parameter, flag) for flag in flags})
+    program = program_of(model)
+    return settings | {"the program": _digest(program.instructions, program.constants, program.outputs)}
 
 
-def _loss_text(nodes: Sequence[Node]) -> str:
-    """The ops that the loss adds, with their constants."""
-    parts = []
-    for node in nodes:
-        constants = getattr(node.op, "constants", ())
-        if isinstance(node.op, ClassLoss):
-            options = {name.lower(): it for name, it in node.op.constants.items()}
-            weights = [x.state.read() for x in node.inputs if x.state]
-            weighted = {"weighted": fingerprint(weights[0])[:10] if weights else False}
-            parts.append(_call(node.op.name, options | weighted))
-        elif node.op.is_pointwise and node.op.name != "share_of_batch":
-            parts.append(node.op.name + (_text(constants) if constants else ""))
-    return ", ".join(parts)
+def _binding(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the pace of batch norm's running statistics, on which no step depends."""
+    return {name: value for name, value in settings.items() if name not in {"momentum", "weight_total"}}
+
+
+def _digest(
+    instructions: Sequence[Instruction], constants: Sequence[Numbers], outputs: Sequence[int] = ()
+) -> str:
+    digest = hashlib.sha256(repr(outputs).encode())
+    for instruction in instructions:
+        if instruction.primitive == CONSTANT:
+            digest.update(constants[instruction.attributes["index"]].astype(np.float64).tobytes())
+        else:
+            digest.update(
+                repr((instruction.primitive, instruction.sources, _binding(instruction.attributes))).encode()
+            )
+    return digest.hexdigest()[:10]
+
+
+def _loss_settings(objective: Objective) -> Settings:
+    """Its losses over classes and its functions by name, which say more than a digest when they differ."""
+    tape, parts = objective.bound.tape, []
+    instructions = [tape.instructions[number] for number in objective.loss_instructions]
+    for instruction in instructions:
+        given = instruction.attributes
+        if given.get("gives") == "loss":
+            weights = [tape.value(x).array for x in instruction.inputs[2:]]
+            options = {"smoothing" if given["kind"] == "cross_entropy" else "margin": given["setting"]}
+            parts.append(
+                _call(
+                    given["kind"], options | {"weighted": fingerprint(weights[0])[:10] if weights else False}
+                )
+            )
+        elif "function" in given:
+            parts.append(given["function"])
+    # Numbers would change with the model's own instructions, and shapes with the batch size.
+    steps = [
+        Instruction(
+            x.primitive, attributes={key: value for key, value in x.attributes.items() if key != "shape"}
+        )
+        for x in instructions
+    ]
+    return {"the loss": ", ".join(parts), "the steps of the loss": _digest(steps, tape.constants)}
 
 
 def _text(value: Any) -> str:

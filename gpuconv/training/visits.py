@@ -11,7 +11,7 @@ from gpuconv.graph import Array
 from gpuconv.nn import Module
 from gpuconv.training.batches import Part
 from gpuconv.training.evaluation import Evaluation
-from gpuconv.training.observer import Epoch
+from gpuconv.training.history import Epoch
 
 
 class Visit(NamedTuple):
@@ -39,7 +39,7 @@ def epoch_to_beat(path: Path, epoch: Epoch, evaluation: Evaluation) -> tuple[Epo
     if not (path := newest(path)).exists():
         return None
     with blame(str(path)):
-        _, weights, _ = native.read_parts(path)
+        weights = native.read(path).model.state_dict()
     model = evaluation.trainer.model
     current = model.state_dict()
     if shapes_of(weights) != shapes_of(current):
@@ -48,10 +48,10 @@ def epoch_to_beat(path: Path, epoch: Epoch, evaluation: Evaluation) -> tuple[Epo
         return None if epoch.validation_loss is None else (epoch, weights)
     try:
         model.load_state_dict(weights)
-        loss, accuracy = Evaluation(evaluation.trainer, evaluation.batches, Part()).score()
+        score = Evaluation(evaluation.trainer, evaluation.batches, Part()).score()
     finally:
         model.load_state_dict(current)
-    return replace(epoch, validation_loss=loss, validation_accuracy=accuracy), weights
+    return replace(epoch, validation_loss=score.loss, validation_metrics=score.metrics), weights
 
 
 def shapes_of(arrays: dict[str, Array]) -> dict[str, tuple[int, ...]]:

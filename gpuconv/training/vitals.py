@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter, deque
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, SupportsFloat
 
 import numpy as np
 
@@ -65,7 +66,8 @@ class Fall(NamedTuple):
 class Accuracies:
     """Notices a classifier that had learned, and is back at chance."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_watched: bool = True) -> None:
+        self._is_watched = is_watched
         self.reached = 0.0
         """An accuracy on the training data that the network is known to have had."""
         self._window: deque[tuple[float, Counter[int]]] = deque()
@@ -75,8 +77,13 @@ class Accuracies:
         """With a mean over samples that stand for all the data."""
         self.reached = max(self.reached, (accuracy or 0.0) - _LUCK / math.sqrt(samples))
 
-    def note(self, accuracy: float, labels: Samples, is_shuffled: bool) -> Fall | None:
+    def note(
+        self, figure: SupportsFloat | None, targets: Sequence[Samples], is_shuffled: bool
+    ) -> Fall | None:
         """Only if the batches are shuffled can a few of them stand for all the data."""
+        if figure is None or (labels := self._class_numbers(targets)) is None:
+            return None
+        accuracy = float(figure)
         counts = _counts(labels)
         self._window.append((accuracy * len(labels), counts))
         self._labels += counts
@@ -92,9 +99,18 @@ class Accuracies:
             self.reach(mean, self._labels.total())
         return self._fall(mean, self._labels)
 
-    def judge(self, accuracy: float, labels: Samples) -> Fall | None:
+    def judge(self, figure: SupportsFloat | None, targets: Sequence[Samples]) -> Fall | None:
         """One batch by itself, which must be large to prove anything."""
-        return self._fall(accuracy, _counts(labels))
+        labels = self._class_numbers(targets)
+        return None if figure is None or labels is None else self._fall(float(figure), _counts(labels))
+
+    def _class_numbers(self, targets: Sequence[Samples]) -> Samples | None:
+        """Chance is known only where each sample has one label."""
+        return (
+            targets[0]
+            if self._is_watched and len(targets) == 1 and targets[0].size == len(targets[0])
+            else None
+        )
 
     def _fall(self, accuracy: float, labels: Counter[int]) -> Fall | None:
         samples, reached = labels.total(), self.reached

@@ -10,12 +10,12 @@ from gpuconv.compiler import Plan, Step, compiling
 from gpuconv.compiler.algorithms import Algorithm, Problem, candidates
 from gpuconv.compiler.choices import interchangeable_tiles
 from gpuconv.gpu import open_device
+from gpuconv.nn.lowered import Lowered, uploads
 from gpuconv.nn.pullback import pullback
 from gpuconv.nn.samples import Form
-from gpuconv.nn.tracing import Trace, uploads
 from gpuconv.ops.conv import Geometry
 from gpuconv.ops.tiles import tiles_for
-from gpuconv.ops.window import Window
+from gpuconv.ops.window import Axis, Window
 from gpuconv.reference.arrays import failures
 from gpuconv.reference.case import Case
 from gpuconv.reference.cases import conv
@@ -29,7 +29,7 @@ def some_tiles(device, half, count=7):
 
 
 def transforms(kernel):
-    geometry = Geometry(Window.of((kernel, kernel), (1, 1), (1, 1)), (9, 7), 1, 6, 5)
+    geometry = Geometry(Window(*[Axis(kernel, 1, 1, 1, 1)] * 2), (9, 7), 1, 6, 5)
     return [(kernel, algorithm) for algorithm in candidates(Problem(geometry, 2, False), 1 << 30)[1:]]
 
 
@@ -111,12 +111,12 @@ def test_all_16_bit_tiles_give_the_same_bits(half_device):
 def test_a_product_that_tallies_is_offered_only_tiles_that_keep_its_bits():
     device, x = open_device(schedule="staged"), np.random.default_rng(0).standard_normal((5, 9, 9, 8))
     model = nn.Sequential(nn.Conv2d(8, 24, 1, bias=False), nn.BatchNorm2d(24))
-    trace = Trace(model, [Form(x.shape[1:], False)], len(x), training=True)
+    lowered = Lowered(model, [Form(x.shape[1:], False)], len(x), training=True)
 
     def run(**options):
         with compiling(**options):
-            plan = Plan(trace.graph, [trace.outputs[0].tensor], device)
-        [result] = plan.results(Step(len(x)), uploads(trace.feeds, [x]), [trace.outputs[0].tensor])
+            plan = Plan(lowered.graph, [lowered.outputs[0]], device)
+        [result] = plan.results(Step(len(x)), uploads(lowered.feeds, [x]), [lowered.outputs[0]])
         return result, next(launch.node for launch in plan.launches if launch.name == "Conv + Moments")
 
     guessed, node = run()

@@ -10,14 +10,15 @@ from gpuconv.compiler.fusion import fuse, prune
 from gpuconv.compiler.lowering import lower
 from gpuconv.gpu import open_device
 from gpuconv.graph import Tensor
+from gpuconv.nn.lowered import Lowered
 from gpuconv.nn.pullback import pullback
 from gpuconv.nn.samples import Form
-from gpuconv.nn.tracing import Trace
+from gpuconv.training.examples import BatchForm
 
 
 def traced(model, training=False):
-    trace = Trace(model, [Form((8, 8, 4), False)], batch=2, training=training)
-    return trace.graph, trace.outputs[0].tensor
+    lowered = Lowered(model, [Form((8, 8, 4), False)], batch=2, training=training)
+    return lowered.graph, lowered.outputs[0]
 
 
 def fused(graph, outputs):
@@ -30,7 +31,7 @@ def kernels(graph, outputs):
 
 def test_pointwise_ops_ride_on_their_producers():
     graph, output = traced(nn.Sequential(nn.Normalize(1, 2), nn.MLPConv(4, (4, 4), 1)))
-    assert kernels(graph, [output]) == ["Unpack+add+multiply", "Conv+add+relu", "Conv+add+relu"]
+    assert kernels(graph, [output]) == ["Unpack+subtract+multiply", "Conv+add+relu", "Conv+add+relu"]
 
 
 def test_gradients_that_nothing_needs_are_not_computed():
@@ -100,7 +101,7 @@ def test_work_on_fixed_weights_leaves_the_replayed_plan_but_follows_new_weights(
 
 def step_kernels(model, **options):
     trainer = Trainer(model, optim.SGD(0.1, 0.9), device=open_device(schedule="staged"), **options)
-    program = trainer.program("step", [Form((8, 8, 4), False), Form((1,), False)], 64)
+    program = trainer.compiled("step", BatchForm((Form((8, 8, 4), False),), (Form((), False),)), 64)
     return [launch.name for launch in program.compiled().launches]
 
 

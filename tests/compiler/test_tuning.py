@@ -8,8 +8,8 @@ from gpuconv.compiler import Plan, compiling
 from gpuconv.compiler.algorithms import Algorithm
 from gpuconv.compiler.tuned import Findings
 from gpuconv.gpu import open_device
+from gpuconv.nn.lowered import Lowered
 from gpuconv.nn.samples import Form
-from gpuconv.nn.tracing import Trace
 from gpuconv.ops.tiles import tiles_for
 
 
@@ -20,8 +20,8 @@ def _each_candidate_seems_faster(monkeypatch):
 
 
 def plan(kernel=(1, 1)):
-    trace = Trace(nn.Conv2d(4, 16, kernel, bias=False), [Form((8, 8, 4), False)])
-    return Plan(trace.graph, [trace.outputs[0].tensor], open_device())
+    lowered = Lowered(nn.Conv2d(4, 16, kernel, bias=False), [Form((8, 8, 4), False)])
+    return Plan(lowered.graph, [lowered.outputs[0]], open_device())
 
 
 def tile_of(it):

@@ -15,7 +15,7 @@ from gpuconv.cli import app
 from gpuconv.data import load_dataset
 from gpuconv.models.fine_tuning import fine_tuning_job
 from gpuconv.models.heads import with_new_head
-from gpuconv.models.rewiring import wired_copy
+from gpuconv.models.rewiring import graph_copy
 
 SHAPE = 4, 4, 3
 
@@ -50,7 +50,7 @@ def evaluate(tmp_path):
     """The report on a model that gets every photo wrong, so that its mistakes name all that were scored."""
 
     def run(model, data, *options, file="model.safetensors"):
-        model = with_new_head(wired_copy(model), 3)
+        model = with_new_head(graph_copy(model), 3)
         model.load_state_dict({"2.weight": np.zeros((3, 48)), "2.bias": [0, 0, 1]})
         model.class_names = ["cat", "dog", "fox"]
         model.save(tmp_path / file)

@@ -71,7 +71,13 @@ def test_the_page_runs(page, readers_variables):
     if needs_torch(page):
         pytest.importorskip("torch").manual_seed(0)
     # The README and the pages for newcomers must stand alone.
-    stands_alone = page in {"README.md", "docs/adding-an-op.md", "docs/from-pytorch.md", "docs/models.md"}
+    stands_alone = page in {
+        "README.md",
+        "docs/adding-an-op.md",
+        "docs/from-pytorch.md",
+        "docs/models.md",
+        "docs/expressions.md",
+    }
     variables = {"__name__": "__main__", **({} if stands_alone else readers_variables(page))}
     for fence in fences(page):
         if language(fence) == "python":

@@ -393,7 +393,7 @@ def test_batch_norm_trains_as_the_training_phase_says(load, layers, keeps):
 
 
 def test_batch_norm_with_no_caffemodel_has_no_statistics_to_keep(load):
-    assert not load(data(2) + norm("true")).layers["n"].running_mean.frozen
+    assert not load(data(2) + norm("true"))["n"].running_mean.frozen
 
 
 @pytest.mark.filterwarnings("error")

@@ -9,6 +9,7 @@ import safetensors.numpy
 
 import gpuconv
 from gpuconv import Trainer, nn, optim
+from gpuconv.reference.case import function
 
 IMAGES = np.random.default_rng(0).standard_normal((2, 6, 6, 3), np.float32)
 
@@ -48,32 +49,37 @@ def test_a_loaded_model_predicts_and_trains_as_the_original(tmp_path):
     np.testing.assert_equal(loaded.feature_maps(IMAGES[:, :4]), model.feature_maps(IMAGES[:, :4]))
 
 
-def test_a_forward_that_reads_shapes_is_bound_to_its_size(tmp_path):
-    class Sized(nn.Module):
-        def forward(self, x):
-            return x * x.shape[1]
+def test_sizes_that_forward_reads_stay_free_in_the_file(tmp_path):
+    model = function(lambda _, x: x.reshape(x.shape[0], -1) * (x.shape[1] // 2))(nn)
+    model.predict(IMAGES)
+    model.save(tmp_path / "m.safetensors")
+    loaded = gpuconv.load(tmp_path / "m.safetensors")
+    for rows in 6, 4:
+        expected = rows // 2 * IMAGES[:, :rows].reshape(2, -1)
+        np.testing.assert_array_equal(loaded.predict(IMAGES[:, :rows]), expected)
 
-    model = Sized()
-    with pytest.raises(gpuconv.Error, match="run the model on one batch"):
+
+def test_a_forward_that_branches_on_a_size_is_saved_for_sizes_on_the_same_side(tmp_path):
+    model = function(lambda _, x: x * 2 if x.shape[1] > 4 else x)(nn)
+    with pytest.raises(gpuconv.Error, match="one batch"):
         model.save(tmp_path / "m.safetensors")
     model.predict(IMAGES)
     model.save(tmp_path / "m.safetensors")
     loaded = gpuconv.load(tmp_path / "m.safetensors")
-    np.testing.assert_array_equal(loaded.predict(IMAGES), 6 * IMAGES)
-    with pytest.raises(gpuconv.Error, match="only at that size"):
+    np.testing.assert_array_equal(loaded.predict(IMAGES[:, :5]), 2 * IMAGES[:, :5])
+    np.testing.assert_array_equal(model.predict(IMAGES[:, :4]), IMAGES[:, :4])
+    with pytest.raises(gpuconv.Error, match="size"):
         loaded.predict(IMAGES[:, :4])
 
 
-@pytest.mark.parametrize("name", ["Tanh", "Novel"])
-def test_a_layer_that_builds_its_own_ops_is_not_saved_as_another(name, tmp_path):
+def test_a_subclass_of_a_layer_is_saved_as_what_it_computes(tmp_path):
     class Twice(nn.Tanh):
-        kind = name
+        def forward(self, x):
+            return super().forward(super().forward(x))
 
-        def build(self, trace, x):
-            return super().build(trace, super().build(trace, x))
-
-    with pytest.raises(gpuconv.Error, match="Twice builds its own ops"):
-        nn.Sequential(Twice()).save(tmp_path / "model.safetensors")
+    nn.Sequential(Twice()).save(tmp_path / "model.safetensors")
+    actual = gpuconv.load(tmp_path / "model.safetensors").predict(IMAGES)
+    np.testing.assert_allclose(actual, np.tanh(np.tanh(IMAGES)), atol=1e-6)
 
 
 def test_a_failed_write_leaves_the_old_file(path, monkeypatch):
@@ -100,21 +106,13 @@ def test_weights_that_are_not_finite_replace_no_file(path):
     ("change", "message"),
     [
         (lambda it: it.update(format_version=999), "format version 999.*Upgrade"),
-        (lambda it: it["model"]["layers"]["1"].update(kind="os.system"), "no layer of kind"),
-        (lambda it: it["model"]["layers"]["0"]["options"].update(colour=1), "layer '0'.*colour"),
-        (lambda it: it["model"]["layers"]["0"]["options"].update(in_features=5 * 10**8), "has shape"),
-        (lambda it: it["model"]["calls"][0].update(inputs=[2]), "does not exist"),
+        (lambda it: it["model"]["instructions"][-1].update(primitive="os.system"), "no primitive"),
+        (lambda it: it["model"]["instructions"][-1]["attributes"].update(colour=1), "damaged: colour"),
+        (lambda it: it["model"]["instructions"][-1]["attributes"].update(function="eval"), "no function"),
+        (lambda it: it["model"]["instructions"][-1].update(inputs=[99]), "does not exist"),
+        (lambda it: it["model"]["parameters"][0].update(order=[0]), "has shape"),
+        (lambda it: it["model"]["calls"][0].update(inputs=[99]), "not a stretch of its program"),
         (lambda it: it["model"].update(input_shapes=[[10**400, 3]]), "above the limit"),
-        (
-            lambda it: it["model"]["layers"]["1"].update(kind="Scale", options={"factor": 10**400}),
-            "layer '1'",
-        ),
-        (
-            lambda it: it["model"]["layers"]["1"].update(
-                kind="Deferred", options={"layer": "Pad", "arguments": "x"}
-            ),
-            "layer '1'",
-        ),
         (lambda it: it["model"].pop("calls"), "damaged: model.calls"),
     ],
 )

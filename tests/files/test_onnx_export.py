@@ -1,6 +1,7 @@
 """Exported models, run by ONNX Runtime."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -8,124 +9,14 @@ import pytest
 
 import gpuconv
 from gpuconv import Error, nn
-from gpuconv.files.onnx.writer_layers import WRITERS
 from gpuconv.images import ImageFormat
-from gpuconv.nn import merging
-from gpuconv.nn.activations import Clip, Function
-from gpuconv.nn.constants import Constant, WithConstant
-from gpuconv.nn.convolution import LastAxisLinear
-from gpuconv.nn.deferred import Deferred
-from gpuconv.nn.layer import Layer
-from gpuconv.nn.normalization import SpatialResponseNorm
-from gpuconv.nn.pooling import Pool2d
-from gpuconv.nn.rearranging import Fold, Pad, Reshape, Slice, Take, Transpose, Unfold
-from gpuconv.nn.reductions import Reduce
-from gpuconv.nn.resizing import Resize
-from gpuconv.nn.tracing import Trace
+from gpuconv.reference.case import wired
+from gpuconv.reference.cases import CASES
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
 X = np.random.default_rng(0).standard_normal((3, 6, 7, 4), np.float32)
-
-
-class Branches(nn.Module):
-    """Each layer by itself, on an input that ONNX has made channels-first."""
-
-    def __init__(self, layers):
-        self.stem, self.layers = nn.Conv2d(4, 4, 1), layers
-
-    def forward(self, x):
-        y = self.stem(x)
-        return tuple(layer(y) for layer in self.layers)
-
-
-class Pairs(Branches):
-    def forward(self, x):
-        y = self.stem(x)
-        return tuple(layer(x * x + 0.5, y) for layer in self.layers)
-
-
-FAMILIES = {
-    "convolutions": lambda: Branches(
-        [
-            nn.Conv2d(4, 6, (3, 2), (2, 1), (1, 0), groups=2, bias=False),
-            nn.Conv2d(4, 2, 2, padding="same", dilation=(1, 3)),
-            nn.ConvTranspose2d(4, 2, 3, 2, (1, 0), 1, groups=2),
-            nn.Sequential(nn.MaxoutConv2d(4, 3, 3, pieces=3), nn.Flatten(), nn.Linear(60, 8), nn.Maxout(4)),
-            nn.Sequential(nn.Dropout(), nn.Identity(), LastAxisLinear(4, 3)),
-        ]
-    ),
-    "pools": lambda: Branches(
-        [
-            nn.MaxPool2d(3, 2, ceil_mode=True),
-            nn.MaxPool2d(2, 4, 1, dilation=3, ceil_mode=True),
-            nn.AvgPool2d(3, 2, ceil_mode=True),
-            nn.AvgPool2d(3, 2, 1, ceil_mode=True),
-            nn.AvgPool2d(3, 3, 1, ceil_mode=True, count_include_pad=False),
-            nn.AvgPool2d(2, divisor_override=3),
-            *(nn.LPPool2d(degree, 3, 2, ceil_mode=True) for degree in (2, 2.5, 3)),
-            Pool2d("average", 2, 1, (2, 0, 1, 1), 2, count_include_pad=False),
-            Pool2d("sum", 3, 2, "same_lower"),
-            nn.GlobalAvgPool(),
-        ]
-    ),
-    "activations": lambda: Branches(
-        [
-            *(kind() for kind in (nn.ReLU, nn.GELU, nn.Sigmoid, nn.Tanh, nn.Hardsigmoid, nn.Hardswish)),
-            nn.Sequential(merging.Scale(9), nn.ReLU6()),
-            *(nn.GELU("tanh"), nn.ELU(0.5), nn.LeakyReLU(0.2), nn.PReLU(4), nn.Hardtanh(0, 0.5)),
-            *(Clip(high=0.1), Function("Softplus"), nn.Softmax(), nn.LogSoftmax(2)),
-        ]
-    ),
-    "norms": lambda: Branches(
-        [
-            nn.Sequential(nn.Normalize((1, 2, 3, 4), 2), nn.ContrastNorm(), nn.ZCA((6, 7, 4))),
-            nn.Sequential(nn.BatchNorm2d(4, eps=0.1), nn.GlobalAvgPool(), nn.BatchNorm2d(4, affine=False)),
-            nn.InstanceNorm2d(4, affine=True),
-            *(
-                nn.LocalResponseNorm(3, 0.5, 0.6, 2),
-                nn.LocalResponseNorm(2, 0.5),
-                SpatialResponseNorm(3, 0.5),
-            ),
-        ]
-    ),
-    "pairs": lambda: Pairs(
-        [
-            *(kind() for kind in merging.ELEMENTWISE.values() if kind is not merging.Rectify),
-            merging.Concat(2),
-            Deferred("Slice", {"axis": 1, "stop": {"subtract": [{"size": [1, 2]}, 4]}}),
-        ]
-    ),
-    "moves": lambda: Branches(
-        [
-            nn.Sequential(Transpose((0, 3, 1, 2)), Slice(1, None, None, -2), Reshape((3, -1))),
-            nn.Sequential(Fold(), nn.Softmax(), Unfold()),
-            *(Take(-1, (3, 0, -1)), Reduce("max", (1, -1)), Constant((2, 3))),
-            *(
-                Pad((1, 3), (1, -1), (2, 1), value=2),
-                Pad((2,), (2,), (1,), "reflect"),
-                Pad((1,), (9,), (-1,), "wrap"),
-            ),
-            *(WithConstant("Subtract", (7, 1), reverse=True), WithConstant("Rectify", (4,))),
-            Square(),
-        ]
-    ),
-    "resizes": lambda: Branches(
-        [
-            nn.Upsample(scale_factor=2),
-            nn.Upsample((9, 5), mode="nearest-exact"),
-            nn.Upsample(scale_factor=1.3, mode="bilinear"),
-            nn.Upsample((8, 9), mode="bicubic", align_corners=True),
-            Resize((1, 2), scales=(0.6, 1.5), mode="linear", antialias=True),
-            Resize((3,), (6,), mode="linear"),
-        ]
-    ),
-}
-
-
-class Square(nn.Module):
-    def forward(self, x):
-        return merging.MatMul()(x, Transpose((0, 1, 3, 2))(merging.Rectify()(x, x)))
+LAYERS = sorted(Path(__file__).with_name("released").glob("1/layers/*.safetensors"))
 
 
 def run(path, *inputs):
@@ -140,36 +31,36 @@ def assert_same(got, expected):
         assert np.linalg.norm(ours - theirs) <= 1e-4 * np.linalg.norm(theirs), number
 
 
-def test_every_kind_of_layer_is_exported_and_tested():
-    assert WRITERS.keys() == Layer.kinds.keys()
-    assert {call.layer.kind for make in FAMILIES.values() for call in Trace(make(), None).calls} == set(
-        WRITERS
+def assert_exported(model, inputs, path):
+    expected = model.predict(*inputs)
+    expected = expected if isinstance(expected, tuple) else (expected,)
+    model.save(path)
+    assert_same(run(path, *inputs), expected)
+    return expected
+
+
+@pytest.mark.parametrize("case", [x for x in CASES if not x.loss], ids=lambda case: case.name)
+def test_onnx_runtime_agrees_on_the_case_table_and_the_file_opens_again(tmp_path, case):
+    model, sample = case.build(nn), case.sample()
+    model.load_state_dict(sample.state)
+    expected = assert_exported(model, sample.inputs, tmp_path / "model.onnx")
+    assert_same([gpuconv.load(tmp_path / "model.onnx").predict(*sample.inputs)], expected)
+
+
+@pytest.mark.parametrize("file", LAYERS, ids=lambda file: file.stem)
+def test_onnx_runtime_agrees_on_what_only_files_hold(tmp_path, file):
+    assert_exported(gpuconv.load(file), [X], tmp_path / "model.onnx")
+    assert gpuconv.load(tmp_path / "model.onnx").input_shapes == [X.shape[1:]]
+
+
+def test_a_parameter_of_ones_own_comes_back_as_one_that_trains(tmp_path):
+    model = wired(
+        nn, lambda m, x: x * m.gain + m.shift, gain=nn.Parameter(X[0, 0]), shift=nn.Parameter(X[1, 0, 0])
     )
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_onnx_runtime_agrees_and_the_file_opens_again(tmp_path, family):
-    model, random = FAMILIES[family](), np.random.default_rng(1)
-    for name, it in model.named_parameters():
-        it.assign(random.uniform(0.1 if name.endswith("var") else -0.5, 0.5, it.public_shape))
-    expected = model.predict(X)
-    model.save(tmp_path / "model.onnx")
-    assert_same(run(tmp_path / "model.onnx", X), expected)
+    expected = assert_exported(model, [X], tmp_path / "model.onnx")
     again = gpuconv.load(tmp_path / "model.onnx")
-    # Compiling the others again would add little to the importer's own tests.
-    if family == "moves":
-        assert_same(again.predict(X), expected)
-
-
-def test_a_constant_comes_back_as_a_layer_that_trains(tmp_path):
-    model = Branches([Constant((2, 3)), Constant(())])
-    model.layers[0].weight.assign(X[0, :2, :3, 0])
-    expected = model.predict(X)
-    model.save(tmp_path / "model.onnx")
-    again = gpuconv.load(tmp_path / "model.onnx")
-    assert_same(again.predict(X), expected)
-    assert [it.weight.trainable for it in again.layers.values() if isinstance(it, Constant)] == [True, True]
-    assert not again.connections.runs_whole
+    assert_same([again.predict(X)], expected)
+    assert [parameter.trainable for parameter in again.parameters()] == [True, True]
 
 
 def test_an_imported_caffe_net_stays_channels_first_with_no_transpose(tmp_path):

@@ -45,6 +45,21 @@ def test_the_model_opens_and_the_run_resumes(folder, tmp_path):
     np.testing.assert_allclose(it.model.predict(X), outputs["resumed"], atol=1e-5)
 
 
+@pytest.mark.parametrize("file", sorted(VERSIONS[0].glob("layers/*.safetensors")), ids=lambda file: file.stem)
+def test_every_kind_of_layer_of_version_1_opens_whole_and_saves_again(file, tmp_path):
+    outputs, stored = np.load(file.with_name("outputs.npz")), safetensors.numpy.load_file(file)
+    gpuconv.load(file).save(tmp_path / file.name)
+    for model in map(gpuconv.load, (file, tmp_path / file.name)):
+        results = model.predict(outputs[f"{file.stem}/x"])
+        for number, result in enumerate(results if isinstance(results, tuple) else [results]):
+            np.testing.assert_allclose(result, outputs[f"{file.stem}/y{number}"], rtol=1e-4, atol=1e-5)
+        np.testing.assert_equal(model.state_dict(), stored)
+
+
+def test_an_import_of_version_1_that_declares_no_pixel_scale_asks_for_it():
+    assert gpuconv.load(VERSIONS[0] / "layers/onnx.safetensors").image_format.scale is None
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

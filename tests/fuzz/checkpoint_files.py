@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gpuconv import Trainer, nn, optim
-from gpuconv.training.observer import Observer
+from gpuconv.training import Observer
 from tests.fuzz.model_files import rewritten
 from tests.fuzz.mutations import changed, integer
 

@@ -11,18 +11,8 @@ import gpuconv
 from gpuconv import nn
 from gpuconv.files import native
 from gpuconv.images import ImageFormat, MeanImage
-from gpuconv.images.seen import SeenPhotos
-from gpuconv.nn import merging
-from gpuconv.nn.activations import Clip, Function
-from gpuconv.nn.constants import Constant, WithConstant
-from gpuconv.nn.convolution import LastAxisLinear
-from gpuconv.nn.deferred import Deferred
-from gpuconv.nn.layer import Layer
-from gpuconv.nn.normalization import SpatialResponseNorm
-from gpuconv.nn.pooling import Pool2d
-from gpuconv.nn.rearranging import Fold, Pad, Reshape, Slice, Take, Transpose, Unfold
-from gpuconv.nn.reductions import Reduce
-from gpuconv.nn.resizing import Resize
+from gpuconv.primitives.base import PRIMITIVES
+from gpuconv.seen_photos import SeenPhotos
 from tests.fuzz.mutations import changed, damaged, few, integer
 from tests.fuzz.using import use
 
@@ -42,24 +32,14 @@ SEEDS = [
     lambda: [nn.Conv2d(4, 2, 2, padding="same", groups=2), nn.ConvTranspose2d(2, 2, 3, 2, 1, 1)],
     lambda: [nn.MaxoutConv2d(4, 2, 3, pieces=2), nn.Flatten(), nn.Dropout(), nn.Linear(32, 4), nn.Maxout(2)],
     lambda: [nn.MaxPool2d(2, 1, 1), nn.AvgPool2d(2, 1, divisor_override=3), nn.LPPool2d(2, 2, 1)],
-    lambda: [Pool2d("average", 2, 1, (1, 0, 1, 1), 2), Reduce("max", (1, -1)), nn.LogSoftmax(2)],
-    lambda: [nn.PReLU(4), nn.GELU(), nn.ELU(), nn.LeakyReLU(), nn.Hardtanh(), Clip(0, 1), Function("Exp")],
-    lambda: [nn.InstanceNorm2d(4), nn.LocalResponseNorm(3), SpatialResponseNorm(3), nn.ContrastNorm()],
-    lambda: [Slice(1, 0, 4, 2), Take(2, (0, -1)), nn.ZCA((2, 2, 4)), LastAxisLinear(4, 2)],
-    lambda: [Transpose((0, 3, 1, 2)), Reshape((3, -1)), Fold(), nn.Softmax(), Unfold()],
-    lambda: [
-        Pad((1, 3), (1, -1), (2, 1)),
-        Pad((2,), (2,), (1,), "reflect"),
-        merging.Scale(2),
-        merging.Shift(1),
-    ],
-    lambda: [WithConstant("Subtract", (6, 1)), Constant((2, 3))],
+    lambda: [nn.PReLU(4), nn.GELU(), nn.ELU(), nn.LeakyReLU(), nn.Hardtanh(), nn.LogSoftmax(2)],
+    lambda: [nn.InstanceNorm2d(4), nn.LocalResponseNorm(3), nn.LayerNorm(4), nn.ContrastNorm()],
+    lambda: [nn.AdaptiveAvgPool2d(2), nn.ZCA((2, 2, 4)), nn.PixelShuffle(2), nn.ReflectionPad2d(1)],
     lambda: [nn.Upsample(scale_factor=1.5, mode="bilinear"), nn.Upsample((4, 5))],
-    lambda: [Resize((1, 2), scales=(0.6, 1.5), mode="cubic", antialias=True), Resize((3,), (6,))],
-    lambda: [Joined(merging.Add(), merging.Concat(2), merging.Maximum())],
-    lambda: [Reshape((3, 4, 3, 4)), Transpose((0, 1, 3, 2, 4)), Reshape((9, 4, 4)), Joined(merging.MatMul())],
-    lambda: [Joined(Deferred("Slice", {"axis": 1, "stop": {"subtract": [{"size": [1, 2]}, 4]}}))],
-    lambda: [Deferred("Resize", {"axes": [1], "scales": [{"divide": [{"size": [0, 1]}, 4.0]}]})],
+    lambda: [Joined(nn.maximum, lambda a, b: nn.concat([a, b], 2), lambda a, b: a @ b.permute(0, 1, 3, 2))],
+    lambda: [Joined(lambda a, b: a[:, : b.shape[1] - 4].amax(1), lambda a, b: nn.where(a > 0, a, b).mean(2))],
+    lambda: [Joined(lambda a, b: a.gather(3, b.argmax(3, keepdim=True)).reshape(a.shape[0], -1))],
+    *sorted(Path(__file__).parents[1].glob("files/released/1/layers/*.safetensors")),
 ]
 
 _TYPES = ["BOOL", "U8", "I8", "F8_E4M3", "F4", "F16", "BF16", "I32", "U32", "F64", "I64", "C64"]
@@ -67,6 +47,8 @@ _TYPES = ["BOOL", "U8", "I8", "F8_E4M3", "F4", "F16", "BF16", "I32", "U32", "F64
 
 @cache
 def _saved(seed):
+    if isinstance(seed, Path):
+        return seed.read_bytes()
     model = nn.Sequential(*seed())
     model.input_shapes, model.class_names = [(6, 6, 4)], ["a", "b"]
     if seed is SEEDS[0]:
@@ -106,11 +88,14 @@ def rewritten(rng, data, change):
 
 def _change(rng, header):
     try:
-        layer = rng.choice(list(header["model"]["layers"].values()))
-        options, shape = layer["options"], header["model"]["input_shapes"][0]
-        way = rng.randrange(10)
-        if way == 0:
-            layer["kind"] = rng.choice(sorted(Layer.kinds))
+        model, way = header["model"], rng.randrange(10)
+        # Version 1 lists layers.
+        part = rng.choice(model.get("instructions") or list(model["layers"].values()))
+        options, shape = part.get("attributes", part.get("options")), model["input_shapes"][0]
+        if way == 0 and "primitive" in part:
+            part["primitive"] = rng.choice(sorted(PRIMITIVES))
+        elif way == 0:
+            part["kind"] = rng.choice(list(model["layers"].values()))["kind"]
         elif way == 1:
             shape[rng.randrange(len(shape))] = integer(rng, 6)
         else:

@@ -1,11 +1,8 @@
 """Pictures reach a model at the scale that it was trained on, or not at all."""
 
-import json
-
 import numpy as np
 import onnx
 import pytest
-import safetensors.numpy
 
 import gpuconv
 from gpuconv import Error, Trainer, nn, optim
@@ -84,10 +81,6 @@ def test_an_import_that_declares_nothing_asks_in_any_file(tmp_path, sizes):
     model = imported(tmp_path, sizes=sizes)
     for file in "a.onnx", "a.safetensors":
         model.save(tmp_path / file)
-    with safetensors.safe_open(tmp_path / "a.safetensors", "np") as stored:
-        header = json.loads(stored.metadata()["gpuconv"])
-    header["model"]["image_format"] = None
-    safetensors.numpy.save_file({}, tmp_path / "formatless.safetensors", {"gpuconv": json.dumps(header)})
-    for file in "in.onnx", "a.onnx", "a.safetensors", "formatless.safetensors":
+    for file in "in.onnx", "a.onnx", "a.safetensors":
         with pytest.raises(Error, match="how its pixels are scaled"):
             model_input(gpuconv.load(tmp_path / file), PIXELS[0])

@@ -62,7 +62,7 @@ def test_the_same_classes_in_another_order_keep_the_head_and_its_names():
     job = fine_tuning_job(model, shades("a", "b", "c"))
     np.testing.assert_equal(job.model.state_dict(), model.state_dict())
     assert (job.model.class_names, job.train.labels[:3].tolist()) == (["b", "c", "a"], [2, 0, 1])
-    assert "softmax" not in job.model.layers
+    assert "softmax" not in dict(job.model.members())
 
 
 @pytest.mark.parametrize(("names", "phrase", "kept"), [(None, "no names", True), ("xyz", "new head", False)])
@@ -77,7 +77,10 @@ def test_classes_are_never_relabelled_in_silence(names, phrase, kept, caplog):
 def test_a_convolutional_head():
     model = classifier(maps=nn.Conv2d(2, 5, 3), norm=nn.BatchNorm2d(5), average=nn.GlobalAvgPool())
     tuned = fine_tuning_job(model, shades("a", "b")).model
-    assert (list(tuned.layers), output_shape(tuned)) == (["scale", "conv", "relu", "maps", "average"], (2,))
+    assert ([*dict(tuned.members())], output_shape(tuned)) == (
+        ["scale", "conv", "relu", "maps", "average"],
+        (2,),
+    )
 
 
 def test_images_are_fed_as_predict_feeds_them():

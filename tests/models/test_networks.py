@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gpuconv import Error, models
-from gpuconv.analysis.summary import summarise
 from gpuconv.models.recipes import PUBLISHED, RECIPES
 from gpuconv.nn.parameter import Parameter, unfilled
+from gpuconv.nn.summary import summarise
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def weightless(monkeypatch):
 
 
 def count(model, shape):
-    return sum(it.parameters for it in summarise(model, [shape]))
+    return sum(it.parameters for it in summarise(model, [shape]).layers)
 
 
 def convs(*layers):
@@ -61,7 +61,7 @@ def mlpconvs(channels, *blocks):
     ],
 )
 def test_parameter_counts(name, shape, classes, parameters):
-    layers = summarise(getattr(models, name)(), [shape])
+    layers = summarise(getattr(models, name)(), [shape]).layers
     assert sum(it.parameters for it in layers) == parameters
     assert layers[-1].shape == (classes,)
 
@@ -75,7 +75,7 @@ def test_googlenet_with_its_auxiliary_classifiers():
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_takes_other_sizes_and_lengths(name):
     recipe = RECIPES[name]
-    assert summarise(recipe.model(7, (40, 36, 3)), [(40, 36, 3)])[-1].shape == (7,)
+    assert summarise(recipe.model(7, (40, 36, 3)), [(40, 36, 3)]).layers[-1].shape == (7,)
     for steps in 1, 2, 100_000:
         assert 0 < max(map(recipe.rule(recipe.lr, steps).rate, range(min(steps, 50)))) <= recipe.lr
 
@@ -102,7 +102,7 @@ def test_initial_weights():
 
 
 def kinds(model):
-    return " ".join(layer.kind for layer in model)
+    return " ".join(type(layer).__name__ for layer in model)
 
 
 def test_the_family_starts_at_the_linear_classifier():

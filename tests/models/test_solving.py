@@ -145,11 +145,11 @@ def test_a_missing_mean_file_crops_and_mirrors(job, tmp_path):
 
 
 def test_a_net_with_no_transform_gets_preprocessing_layers(job, caplog):
-    normalize = job(definition=net("")).model.layers["normalize"]
+    normalize = job(definition=net("")).model["normalize"]
     assert (*normalize.mean, *normalize.std) == pytest.approx((IMAGES.mean(), IMAGES.std()))
     assert "standardised" in caplog.text
-    assert "normalize" not in job(definition=net(""), preprocess="none").model.layers
-    assert "normalize" not in job().model.layers
+    assert "normalize" not in dict(job(definition=net(""), preprocess="none").model.members())
+    assert "normalize" not in dict(job().model.members())
 
 
 def caffemodel(path, name, *arrays):
@@ -208,7 +208,7 @@ def test_batch_norm_keeps_the_statistics_that_it_is_told_to_use(job):
 )
 def test_variants_give_the_clean_result(job, text):
     def essence(it):
-        return it.rule(it.lr, it.length), it.length, it.batch, list(it.model.layers)
+        return it.rule(it.lr, it.length), it.length, it.batch, [*dict(it.model.members())]
 
     assert essence(job(text)) == essence(job())
 

@@ -5,7 +5,7 @@ import pytest
 
 import gpuconv
 from gpuconv import Trainer, nn, optim
-from gpuconv.gpu import Device
+from gpuconv.gpu import Device, open_device
 
 IMAGES = np.zeros((4, 8, 8, 3), np.float32)
 LABELS = np.arange(4)
@@ -13,6 +13,7 @@ LABELS = np.arange(4)
 
 @pytest.fixture(autouse=True)
 def _no_device_work(monkeypatch):
+    open_device()
     for method in "allocate", "pipelines", "submit":
         monkeypatch.setattr(Device, method, lambda *args: pytest.fail("the device was used"))
 
@@ -33,7 +34,7 @@ def module(forward):
         (lambda: nn.Conv2d(3, 8, (3, 3, 3)), "pair"),
         (lambda: nn.Conv2d(6, 4, 3, groups=4), "groups=4 must divide"),
         (lambda: nn.Conv2d(3, 8, 3, stride=2, padding="same"), "'same' with stride 1"),
-        (lambda: nn.Conv2d(3, 8, 3, padding_mode="reflect"), "padding_mode='reflect' is not supported"),
+        (lambda: nn.Conv2d(3, 8, 3, padding_mode="mirror"), "padding_mode must be one of"),
         (lambda: nn.Linear(10**6, 10**6), "above the limit"),
         (lambda: nn.MaxPool2d(2, padding=2), "at most half"),
         (lambda: nn.Dropout(1.5), "Dropout: p must be from 0 to 1"),
@@ -87,7 +88,7 @@ def test_bad_model_input(model, x, message):
         (IMAGES, [0, -1, 1, 2], "sample 1 has label -1"),
         (IMAGES, [0, 1, 2, 0.5], "sample 3 has label 0.5"),
         (IMAGES, ["cat"] * 4, "dtype"),
-        (IMAGES, np.eye(4), "argmax"),
+        (IMAGES, np.eye(4)[:, :3], "labels"),
         (IMAGES, LABELS[:3], "x has 4 samples"),
         (IMAGES[:0], LABELS[:0], "at least one sample"),
         (IMAGES + np.array([0, 0, np.nan, 0]).reshape(4, 1, 1, 1), LABELS, "sample 2 of x holds NaN"),
@@ -117,7 +118,7 @@ def test_too_many_classes():
 
 def test_tensor_above_the_buffer_limit():
     with pytest.raises(gpuconv.Error, match=r"layer '0' needs a tensor of .* MB.*smaller"):
-        nn.Sequential(nn.Conv2d(1, 20_000, 1)).predict(np.zeros((1, 512, 512, 1), np.uint8))
+        nn.Sequential(nn.Conv2d(1, 4000, 1)).predict(np.zeros((1, 512, 512, 1), np.uint8))
 
 
 def test_unknown_layer_name():

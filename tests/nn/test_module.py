@@ -58,7 +58,7 @@ def test_any_number_of_samples(count):
 def test_nearby_batch_sizes_share_a_plan(monkeypatch):
     layer = nn.Linear(3, 2)
     layer.predict(ROWS[:16])
-    monkeypatch.setattr(Device, "pipeline", lambda *args: pytest.fail("compiled again"))
+    monkeypatch.setattr(Device, "pipelines", lambda *args: pytest.fail("compiled again"))
     np.testing.assert_allclose(layer.predict(ROWS[:15]), affine(layer, ROWS[:15]), atol=1e-6)
 
 

@@ -1,13 +1,12 @@
-"""What the case table leaves out for the activations, resizing and the layers of imported models."""
+"""What the case table leaves out for the activations, resizing and their arguments."""
 
 import numpy as np
 import pytest
 
 import gpuconv
 from gpuconv import nn
+from gpuconv.files.spelled_out import spatial_response_norm
 from gpuconv.gpu import open_device
-from gpuconv.nn.deferred import Deferred
-from gpuconv.nn.normalization import SpatialResponseNorm
 from gpuconv.reference import layers
 from gpuconv.reference.arrays import failures, relative_error
 from gpuconv.reference.case import Case, wired
@@ -31,12 +30,14 @@ def test_softmax_of_huge_scores():
 
 def test_power_follows_c():
     base, exponent = np.array([[[-2, -2, -2, 0, 0, 0, 2]], [[2, 3, 0.5, 0, 2, -1, -1]]], np.float32)
-    model = wired(nn, lambda _, a, b: nn.Power()(a, b))
+    model = wired(nn, lambda _, a, b: a**b)
     np.testing.assert_allclose(model.predict(base, exponent), [[4, -8, np.nan, 1, 0, np.inf, 0.5]], rtol=1e-6)
 
 
 def test_response_norm_within_a_channel_counts_the_padding():
-    y = SpatialResponseNorm(3, alpha=9, beta=1).predict(np.ones((1, 3, 3, 1)))
+    y = wired(nn, lambda _, x: spatial_response_norm(x, 3, alpha=9, beta=1, k=1)).predict(
+        np.ones((1, 3, 3, 1))
+    )
     np.testing.assert_allclose(y[0, :, :, 0], 1 / (1 + np.outer([2, 3, 2], [2, 3, 2])), rtol=1e-6)
 
 
@@ -57,9 +58,9 @@ def test_arguments_survive_saving(tmp_path):
     )
     model.save(tmp_path / "model.safetensors")
     loaded = gpuconv.load(tmp_path / "model.safetensors")
-    assert [(it.kind, it.options()) for it in loaded.layers.values()] == [
-        (it.kind, it.options()) for it in model
-    ]
+    x = np.random.default_rng(0).standard_normal((2, 5, 4, 2))
+    assert str(loaded) == str(model)
+    np.testing.assert_array_equal(loaded.predict(x), model.predict(x))
 
 
 @pytest.mark.parametrize(
@@ -76,8 +77,6 @@ def test_arguments_survive_saving(tmp_path):
         (lambda: nn.Upsample(8, align_corners=True), "align_corners is for"),
         (lambda: nn.ConvTranspose2d(3, 2, 1, padding=2), "leaves nothing"),
         (lambda: nn.InstanceNorm2d(3, track_running_stats=True), "not supported"),
-        (lambda: Deferred("Reshape", {"shape": [{"size": [5, 1]}]}), "its formulas fail"),
-        (lambda: Deferred("Reshape", {"shape": [{"multiply": [[1], 10**12]}]}), "not a number"),
     ],
 )
 def test_bad_arguments(make, message):

@@ -63,7 +63,7 @@ def test_mixed_precision_learns_on_matrix_cores_with_no_further_setting(matrix_c
     assert losses[-1] < losses[0] / 5
 
     assert trainer.device is matrix_cores
-    launches = next(iter(trainer._programs.entries.values())).plan.launches
+    launches = next(iter(trainer.recent.entries.values())).plan.launches
     tiles = [launch.kernel.variables["tile"] for launch in launches if "tile" in launch.kernel.variables]
     assert [tile.method for tile in tiles] == [Method.MATRIX] * 8
     # The weights follow the model from one runtime to the other.

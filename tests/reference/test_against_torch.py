@@ -29,11 +29,25 @@ class Function(torch.nn.Module):
         self.forward = function
 
 
+def channels_last(kind):
+    def forward(self, x):
+        return kind.forward(self, x.movedim(-1, 1)).movedim(1, -1)
+
+    return type(kind.__name__, (kind,), {"forward": forward})
+
+
+# torch.nn and its functions, on channels-last tensors.
+TORCH = SimpleNamespace(**vars(torch.nn) | vars(torch.nn.functional))
+for name in {*vars(layers)} & {*vars(torch.nn)} - {"LayerNorm", "Module", "Sequential"}:
+    if name[0].isupper():
+        setattr(TORCH, name, channels_last(getattr(torch.nn, name)))
+
+
 def maxout(x, pieces):
-    return x.unflatten(1, (-1, pieces)).max(dim=2).values
+    return x.unflatten(-1, (-1, pieces)).max(dim=-1).values
 
 
-class MaxoutConv2d(torch.nn.Conv2d):
+class MaxoutConv2d(TORCH.Conv2d):
     def __init__(self, in_channels, out_channels, kernel_size, pieces=2, **options):
         super().__init__(in_channels, out_channels * pieces, kernel_size, **options)
         self.pieces = pieces
@@ -49,22 +63,17 @@ class ZCA(torch.nn.Module):
         self.register_buffer("matrix", torch.eye(len(self.mean)))
 
     def forward(self, x):
-        pixels = x.movedim(1, -1)
-        return ((pixels.flatten(1) - self.mean) @ self.matrix).reshape(pixels.shape).movedim(-1, 1)
+        return ((x.flatten(1) - self.mean) @ self.matrix).reshape(x.shape)
 
 
 def mlp_conv(in_channels, widths, kernel_size, batch_norm=False, **options):
-    convs = [torch.nn.Conv2d(in_channels, widths[0], kernel_size, bias=not batch_norm, **options)]
-    convs += [torch.nn.Conv2d(a, b, 1, bias=not batch_norm) for a, b in pairwise(widths)]
+    convs = [TORCH.Conv2d(in_channels, widths[0], kernel_size, bias=not batch_norm, **options)]
+    convs += [TORCH.Conv2d(a, b, 1, bias=not batch_norm) for a, b in pairwise(widths)]
     block = torch.nn.Sequential()
     for conv in convs:
-        block.extend([conv, torch.nn.BatchNorm2d(conv.out_channels)] if batch_norm else [conv])
+        block.extend([conv, TORCH.BatchNorm2d(conv.out_channels)] if batch_norm else [conv])
         block.append(torch.nn.ReLU())
     return block
-
-
-def normalize(x, mean, std):
-    return (x - x.new_tensor(mean)[:, None, None]) / x.new_tensor(std)[:, None, None]
 
 
 def contrast_norm(x, scale):
@@ -72,54 +81,37 @@ def contrast_norm(x, scale):
     return scale * centred / torch.linalg.vector_norm(centred, dim=(1, 2, 3), keepdim=True)
 
 
-def channels_last(function):
-    """Makes layers that apply a function, with the layer's arguments, to NHWC tensors."""
-    return lambda *args: Function(lambda *xs: function(*(x.movedim(1, -1) for x in xs), *args).movedim(-1, 1))
+def cross_entropy(scores, labels, weight=None, **options):
+    weight = weight and scores.new_tensor(weight)
+    return torch.nn.functional.cross_entropy(scores.movedim(-1, 1), labels, weight, **options)
 
 
-def pad(x, axes, before, after, mode, value=None):
-    return torch.nn.functional.pad(x.movedim(axes[0], -1), (*before, *after, 0, 0), mode, value).movedim(
-        -1, axes[0]
-    )
-
-
-def sliced(x, axis, *span):
-    return x.index_select(axis, torch.tensor(range(x.shape[axis])[slice(*span)]))
-
-
-# torch.nn and its functions, completed with the layers that it lacks. Tensors are NCHW.
-TORCH = SimpleNamespace(
-    **vars(torch.nn) | vars(torch.nn.functional),
+vars(TORCH).update(
     ContrastNorm=lambda scale=55.0: Function(partial(contrast_norm, scale=scale)),
-    GlobalAvgPool=lambda: Function(lambda x: x.mean(dim=(2, 3))),
+    GlobalAvgPool=lambda: Function(lambda x: x.mean(dim=(1, 2))),
+    # PyTorch's own has 1/6 as a float32 in its gradient.
+    Hardsigmoid=lambda: Function(lambda x: torch.nn.functional.relu6(x + 3) / 6),
     Maxout=lambda pieces: Function(partial(maxout, pieces=pieces)),
     MaxoutConv2d=MaxoutConv2d,
     MLPConv=mlp_conv,
-    Normalize=lambda mean, std: Function(partial(normalize, mean=mean, std=std)),
+    Normalize=lambda mean, std: Function(lambda x: (x - x.new_tensor(mean)) / x.new_tensor(std)),
+    # And this one turns linear at 20.
+    Softplus=partial(torch.nn.Softplus, threshold=1e3),
     ZCA=ZCA,
-    Divide=channels_last(torch.div),
-    Function=channels_last(lambda x, name: (vars(torch) | vars(torch.nn.functional))[name.lower()](x)),
-    MatMul=channels_last(torch.matmul),
-    Minimum=channels_last(lambda a, b: torch.where(b < a, b, a)),
-    Pad=channels_last(pad),
-    Power=channels_last(torch.pow),
-    Reduce=channels_last(lambda x, _, axes: x.amax(axes, keepdim=True)),
-    Slice=channels_last(sliced),
-    concat=lambda xs, axis=-1: torch.cat(xs, dim=(0, 2, 3, 1)[axis]),
+    concat=lambda xs, axis=-1: torch.cat(xs, axis),
+    cross_entropy=cross_entropy,
     maximum=lambda *xs: reduce(lambda best, x: torch.where(x > best, x, best), xs),
+    minimum=lambda a, b: torch.where(b < a, b, a),
+    where=torch.where,
 )
-# PyTorch's own has 1/6 as a float32 in its gradient.
-TORCH.Hardsigmoid = channels_last(lambda x: torch.nn.functional.relu6(x + 3) / 6)
 
 
 def to_torch(array):
-    if array.dtype.kind == "i":
-        return torch.tensor(array)
-    return torch.tensor(array, dtype=torch.float64).movedim(-1, 1).contiguous()
+    return torch.tensor(array, dtype=None if array.dtype.kind == "i" else torch.float64)
 
 
 def from_torch(tensor):
-    return tensor.detach().movedim(1, -1).numpy()
+    return tensor.detach().numpy()
 
 
 def errors_against_torch(case):
@@ -151,7 +143,7 @@ def test_random_shapes(family):
 
 
 def test_running_statistics():
-    ours, theirs = layers.BatchNorm2d(3, momentum=0.3), torch.nn.BatchNorm2d(3, momentum=0.3).double()
+    ours, theirs = layers.BatchNorm2d(3, momentum=0.3), TORCH.BatchNorm2d(3, momentum=0.3).double()
     for x in np.random.default_rng(0).normal(2, 3, (3, 2, 4, 5, 3)):
         ours(Tensor(x))
         theirs(to_torch(x))

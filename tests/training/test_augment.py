@@ -7,10 +7,8 @@ import gpuconv
 from gpuconv import Trainer, nn, optim
 from gpuconv.augment import ColorJitter, Crop, Cutout, Flip
 from gpuconv.compiler import Plan, Step
-from gpuconv.gpu import open_device
-from gpuconv.nn.inference import run_trace
-from gpuconv.nn.samples import forms_of
 from gpuconv.training import Observer
+from gpuconv.training.examples import as_examples
 from gpuconv.training.objective import Objective
 
 COUNT = 400
@@ -26,12 +24,13 @@ def seen(augment, image=IMAGE, device=None, training=True, channels_first=False)
     """A function from a step's fields to what the model gets for COUNT copies of the image."""
     model, examples = Identity(), [np.repeat(image[None], COUNT, 0), np.zeros((COUNT, 1))]
     model.channels_first = channels_first
-    trace = Objective(model, lambda out, y: out, forms_of(examples), COUNT, training, augment).trace
-    plan = Plan(trace.graph, [trace.result.tensor], open_device(device))
+    trainer = Trainer(model, optim.SGD(0.1), lambda out, y: out, device, augment=augment)
+    objective = Objective(trainer, as_examples(*examples).form, COUNT, training)
+    plan = Plan(objective.graph, objective.outputs, trainer.device)
 
     def run(**step):
-        run_trace(trace, plan, examples, Step(COUNT, **step))
-        return plan.read(trace.result.tensor)
+        objective.run(plan, examples, Step(COUNT, **step))
+        return plan.read(objective.outputs[0])
 
     return run
 
@@ -128,3 +127,9 @@ def test_a_model_trained_on_crops_is_saved_and_shown_at_their_size(tmp_path):
 def test_mistakes(attempt, message):
     with pytest.raises(gpuconv.Error, match=message):
         attempt()
+
+
+def test_dropout_straight_after_an_augmentation():
+    model = nn.Sequential(nn.Dropout(0.2), nn.Conv2d(3, 2, 1), nn.GlobalAvgPool())
+    trainer = Trainer(model, optim.SGD(1e-4), augment=[Crop(padding=1), Flip()])
+    assert np.isfinite(float(trainer.step(IMAGE[None], [1]).loss))

@@ -6,7 +6,7 @@ import pytest
 import gpuconv
 from gpuconv import DivergedError, Trainer, nn, optim
 from gpuconv.gpu import open_device
-from gpuconv.nn.layer import Layer
+from gpuconv.reference.case import function
 from gpuconv.training import Observer, folder
 
 pytestmark = pytest.mark.usefixtures("_plain_curves")
@@ -79,11 +79,13 @@ def test_a_batch_above_the_binding_limit_is_kept_whole():
 
 
 def test_a_gradient_is_traced_to_its_layer_although_the_loss_is_finite():
-    layers = {"first": nn.Linear(4, 4), "root": Layer.kinds["Function"]("Sqrt"), "last": nn.Linear(4, 3)}
+    layers = {"first": nn.Linear(4, 4), "root": function(lambda _, x: x.sqrt())(nn), "last": nn.Linear(4, 3)}
     it = Trainer(nn.Sequential(layers), optim.SGD(0.1))
     it.model.first.bias.assign(np.zeros(4))
     before = it.model.state_dict()
-    with pytest.raises(DivergedError, match="gradients stopped being finite at step 1: layer 'root' is the"):
+    with pytest.raises(
+        DivergedError, match=r"gradients stopped being finite at step 1: layer 'root\.sqrt' is the"
+    ):
         float(it.step(np.zeros((8, 4)), Y[:8]).loss)
     np.testing.assert_equal(it.model.state_dict(), before)
 

@@ -8,6 +8,7 @@ from gpuconv import Trainer, nn, optim, tuning
 from gpuconv.compiler import compiling
 from gpuconv.compiler.algorithms import Algorithm
 from gpuconv.compiler.tuned import Findings
+from gpuconv.graph.layout import byte_size
 from gpuconv.reference.arrays import relative_error
 from gpuconv.training import autotune
 
@@ -39,7 +40,8 @@ def change_in_one_step(it):
 def test_a_step_is_that_of_f32_to_half_precision(options):
     single, mixed = trainer(**options), trainer(**options, mixed_precision=True)
     assert 1e-5 < relative_error(change_in_one_step(mixed), change_in_one_step(single)) < 1e-2
-    assert mixed.memory_bytes < 0.8 * single.memory_bytes
+    log_bytes = byte_size(single.log.state.stored_shape)
+    assert mixed.memory_bytes - log_bytes < 0.8 * (single.memory_bytes - log_bytes)
 
 
 def test_a_step_that_overflows_is_skipped_and_lowers_the_scale(device):

@@ -96,7 +96,7 @@ def test_ranks_take_turns_among_the_best_gpus(second, choice, expected, monkeypa
     adapters = [Adapter(0, *it, "", None) for it in (*listed, ("llvmpipe", "Vulkan", "software"))]
     monkeypatch.delenv("GPUCONV_DEVICE", raising=False)
     monkeypatch.setattr(ranks, "devices", lambda: adapters)
-    monkeypatch.setattr(ranks, "open_device", lambda it: getattr(it, "name", it))
+    monkeypatch.setattr(ranks, "open_device", lambda it, half=False: getattr(it, "name", it))
     for local_rank, name in enumerate(expected):
         monkeypatch.setattr(ranks, "_world", lambda rank=local_rank: SimpleNamespace(local_rank=rank))
         assert ranks.own_device(choice) == name

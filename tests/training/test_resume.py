@@ -77,7 +77,7 @@ def test_a_rate_changed_by_hand_is_resumed(tmp_path):
     first.scale_rate(0.5)
     interrupt(first, tmp_path, 2)
     fit(second, tmp_path, resume=True)
-    assert second.rate_factor == 0.5
+    assert second.rate_changes == first.rate_changes == [(0, 0.5)]
 
 
 @pytest.mark.parametrize("kills", [2, pytest.param(15, marks=pytest.mark.slow)])

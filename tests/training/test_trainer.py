@@ -8,7 +8,6 @@ from PIL import Image
 import gpuconv
 from gpuconv import Trainer, nn, optim
 from gpuconv.gpu import Device
-from gpuconv.nn.layer import Layer
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((100, 4), np.float32)
@@ -85,7 +84,7 @@ def test_a_step_allocates_compiles_and_reads_nothing(monkeypatch):
     it.step(X[:16], Y[:16])
     with monkeypatch.context() as patch:
         for owner, names in {
-            Device: ["allocate", "read", "pipeline"],
+            Device: ["allocate", "read", "pipelines"],
             type(it.device.handle): ["create_buffer", "_create_buffer", "create_bind_group"],
             wgpu.GPUBuffer: ["map_sync"],
         }.items():
@@ -178,7 +177,7 @@ def test_a_layer_that_is_infinite_at_zero_survives_a_short_batch():
             self.dense = nn.Linear(4, 3)
 
         def forward(self, x):
-            return self.dense(Layer.kinds["Divide"]()(x + 1, x))
+            return self.dense((x + 1) / x)
 
     it = Trainer(Reciprocal(), optim.SGD(lr=0.01))
     it.fit((abs(X[:6]) + 1, Y[:6]), batch_size=4, progress=False)

@@ -104,7 +104,7 @@ class Branching(nn.Module):
 def test_a_graph_with_no_image_and_no_classes(show, shape):
     inputs = [np.random.default_rng(seed).normal(size=shape).astype(np.float32) for seed in (0, 1)]
     it = show(Branching(), inputs, labels=None)
-    assert [source.name for source in it.stages["add:2"].sources] == ["scale", "add"]
+    assert [source.name for source in it.stages["add:2"].sources] == ["multiply", "add"]
     overview = it.display.capture()
     it.scene.move_stage(1)
     it.scene.next_quantity()

@@ -81,7 +81,7 @@ class Inspector:
         assert stage.weight is not None
         buffer = stage.weight.buffer(self.device)
         if stage not in self._filters:
-            layout = Layout.of_filters(stage.weight.shape, self.network.channel_order(stage))
+            layout = Layout.of_filters(stage.weight.stored_shape, self.network.channel_order(stage))
             self._filters[stage] = Maps(self.device, buffer, layout)
         return self._filters[stage]
 
@@ -143,7 +143,7 @@ class Inspector:
         scores = self._scores
         if not np.isfinite(scores).all():
             return np.zeros_like(scores)
-        return probabilities(scores[None], lambda: self.network.trace).ravel()
+        return probabilities(scores[None], self.network.model).ravel()
 
     def _current(self) -> Forward:
         self._once("forward", lambda: self._forward.run(self.probe.inputs))

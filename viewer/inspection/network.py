@@ -6,15 +6,31 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gpuconv.analysis.fields import Field, receptive_fields
 from gpuconv.graph import Shape, Tensor
-from gpuconv.nn import Module, Parameter
-from gpuconv.nn.tracing import Call, tensor_of, trace_sample
+from gpuconv.nn import Module
+from gpuconv.nn.lowered import lower_sample
+from gpuconv.ops.fields import Field, receptive_fields
 from gpuconv.ops.maxout import Maxout
+from gpuconv.primitives.products import Linear
+from gpuconv.primitives.weights import Weights
+from gpuconv.primitives.windows import Conv, ConvTranspose
+from gpuconv.program.program import Call
 
 # Files often end in these. The scores before them rank alike, and their gradients do not saturate.
-_AFTER_SCORES = {"Softmax", "LogSoftmax", "Transpose", "Reshape", "Flatten", "Identity", "Dropout"}
+_AFTER_SCORES = {
+    "Softmax",
+    "LogSoftmax",
+    "Transpose",
+    "Permute",
+    "Reshape",
+    "Flatten",
+    "Squeeze",
+    "Unsqueeze",
+    "Identity",
+    "Dropout",
+}
 _LARGEST_BLOCK = 14
+_FILTERING = Conv | ConvTranspose | Linear
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +45,7 @@ class Stage:
     tensor: Tensor
     sources: tuple["Stage", ...]
     field: Field
-    weight: Parameter | None
+    weight: Weights | None
     pieces: int
     winners: Tensor | None
     """For a maxout layer, which piece won at each unit."""
@@ -54,7 +70,7 @@ class Stage:
         """The stage whose filters made these channels: for a ReLU, say, the convolution before it."""
         for stage in self.lineage():
             if stage.weight is not None or stage.tensor.channels != self.tensor.channels:
-                fits = stage.weight is not None and stage.weight.shape[-1] % self.tensor.channels == 0
+                fits = stage.weight is not None and stage.weight.stored_shape[-1] % self.tensor.channels == 0
                 return stage if fits else None
         return None
 
@@ -63,15 +79,15 @@ class Network:
     def __init__(self, model: Module, shapes: Sequence[Shape], classifies: bool | None = None) -> None:
         """Unless a loss has told whether it `classifies`, a model that gives one row of scores does."""
         self.model = model
-        self.trace = trace_sample(model, shapes)
-        self.inputs = [tensor_of(x) for x in self.trace.inputs]
-        self.image = self._find_image()
+        self.lowered = lower_sample(model, shapes)
+        self.inputs = self.lowered.inputs
+        self.image = self.lowered.images()[0] if len(self.inputs[0].shape) == 4 else None
         """The first input, channels-last, or None if it is no image."""
         self.stages = self._find_stages()
         self.parameters = sum(math.prod(it.shape) for _, it in model.named_parameters() if it.trainable)
-        self.flops = sum(node.op.flops(node) for node in self.trace.graph.nodes)
+        self.flops = sum(node.op.flops(node) for node in self.lowered.graph.nodes)
 
-        outputs = [tensor_of(x) for x in self.trace.outputs]
+        outputs = [self.lowered.sources(number)[0] for number in self.lowered.bound.program.outputs]
         # Auxiliary classifiers, such as GoogLeNet's, come before the main one.
         self.output = outputs[-1 if len({x.shape for x in outputs}) == 1 else 0]
         self.scores = None if classifies is False else self._find_scores()
@@ -102,37 +118,37 @@ class Network:
             return None
         return (self.model.image_format and self.model.image_format.channel_order) or "rgb"
 
-    def _find_image(self) -> Tensor | None:
-        first = self.inputs[0]
-        if len(first.shape) != 4:
-            return None
-        if not self.model.channels_first:
-            return first
-        turned = (1, *first.shape[2:], first.shape[1])
-        return next((x for call in self.trace.calls if (x := tensor_of(call.output)).shape == turned), None)
-
     def _find_stages(self) -> list[Stage]:
-        nodes = self.trace.graph.nodes
+        nodes, layers = self.lowered.graph.nodes, self.lowered.layers()
         fields = receptive_fields(nodes, [self.image] if self.image else [])
         maxouts = {node.output: node for node in nodes if isinstance(node.op, Maxout)}
-        blocks = _blocks([call.name for call in self.trace.calls])
-        stages: dict[int, Stage] = {}
-        for number, call in enumerate(self.trace.calls):
-            tensor = tensor_of(call.output)
+        blocks = _blocks([layer.call.name for layer in layers])
+        stages: list[Stage] = []
+        makers: dict[Tensor, Stage] = {}
+        for number, (call, inputs, tensor) in enumerate(layers):
             maxout = maxouts.pop(tensor, None)
-            stages[id(call.output)] = Stage(
+            stage = Stage(
                 number,
                 call.name,
-                call.layer.kind,
+                call.kind,
                 block=blocks[number],
                 tensor=tensor,
-                sources=tuple(stages[id(x)] for x in call.inputs if id(x) in stages),
+                sources=tuple(makers[x] for x in inputs if x in makers),
                 field=fields.get(tensor),
-                weight=_weight_of(call),
+                weight=self._weight_of(call),
                 pieces=maxout.inputs[0].channels // tensor.channels if maxout else 1,
                 winners=maxout.outputs[1] if maxout else None,
             )
-        return list(stages.values())
+            stages.append(stage)
+            makers[tensor] = stage
+        return stages
+
+    def _weight_of(self, call: Call) -> Weights | None:
+        values = map(self.lowered.bound.tape.value, range(call.start, call.stop))
+        weight = next(
+            (value.inputs[1].source for value in values if isinstance(value.primitive, _FILTERING)), None
+        )
+        return weight if isinstance(weight, Weights) and len(weight.shape) in {2, 4} else None
 
     def _find_scores(self) -> Stage | None:
         last = next((it for it in reversed(self.stages) if it.tensor is self.output), None)
@@ -153,11 +169,6 @@ class Network:
                 if stage.is_spatial and stage.kind not in _AFTER_SCORES:
                     return stage
         return None
-
-
-def _weight_of(call: Call) -> Parameter | None:
-    weight = getattr(call.layer, "weight", None)
-    return weight if isinstance(weight, Parameter) and len(weight.shape) in {2, 4} else None
 
 
 def _blocks(names: Sequence[str]) -> list[str]:

@@ -9,9 +9,8 @@ from gpuconv.errors import Error
 from gpuconv.gpu import Device
 from gpuconv.graph import Array, Graph, Tensor
 from gpuconv.graph.layout import padded
-from gpuconv.nn.inference import run_trace
 from gpuconv.nn.samples import Samples
-from gpuconv.ops import pointwise
+from gpuconv.ops.elementwise import apply
 from gpuconv.ops.reduce import Sum, mean
 
 from .maps import Layout, Maps
@@ -31,11 +30,11 @@ class Forward:
         self.device = device
         kept = [x for stage in network.stages for x in (stage.tensor, stage.winners) if x is not None]
         self.kept = {*network.inputs, *kept}
-        self.plan = Plan(network.trace.graph, [*network.inputs, *kept], device)
+        self.plan = Plan(network.lowered.graph, [*network.inputs, *kept], device)
         self._maps: dict[Tensor, Maps] = {}
 
     def run(self, inputs: Sequence[Samples]) -> None:
-        run_trace(self.network.trace, self.plan, inputs, Step(1))
+        self.network.lowered.run(self.plan, inputs, Step(1))
         for maps in self._maps.values():
             maps.changed()
 
@@ -54,7 +53,7 @@ class Backward:
 
     def __init__(self, forward: Forward, target: Tensor, source: Tensor, finish: Finish) -> None:
         self._forward = forward
-        whole = forward.network.trace.graph
+        whole = forward.network.lowered.graph
         cut = next((at + 1 for at, node in enumerate(whole.nodes) if source in node.outputs), 0)
         known = {node for node in whole.nodes[:cut] if forward.kept.issuperset(node.outputs)}
         graph = Graph([node for node in whole.nodes if node not in known], states=dict(whole.states))
@@ -95,10 +94,10 @@ def plain_gradient(graph: Graph, x: Tensor, gradient: Tensor) -> Tensor:
 
 def saliency(graph: Graph, image: Tensor, gradient: Tensor) -> Tensor:
     """The length of the gradient at each pixel (Simonyan, Vedaldi and Zisserman, 2013)."""
-    return graph.apply(pointwise.root(2), graph.apply(Sum(3, 4), graph.apply(pointwise.SQUARE, gradient)))
+    return apply(graph, "sqrt", graph.apply(Sum(3, 4), apply(graph, "square", gradient)))
 
 
 def grad_cam(graph: Graph, maps: Tensor, gradient: Tensor) -> Tensor:
     """The maps, each weighted by its mean gradient, summed and rectified (Selvaraju et al., 2017)."""
-    weighted = graph.apply(pointwise.MULTIPLY, maps, mean(graph, gradient, 1, 3))
-    return graph.apply(pointwise.RELU, graph.apply(Sum(3, 4), weighted))
+    weighted = apply(graph, "multiply", maps, mean(graph, gradient, 1, 3))
+    return apply(graph, "relu", graph.apply(Sum(3, 4), weighted))

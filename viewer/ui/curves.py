@@ -12,6 +12,8 @@ from .geometry import Rect, Space
 from .pen import Pen
 from .widgets import card, figure
 
+_MOST_METRICS = 4
+"""More would leave no room to read any."""
 _PLOT_FLAGS = implot.Flags_.canvas_only | implot.Flags_.no_frame | implot.Flags_.no_inputs
 
 
@@ -35,12 +37,15 @@ def curves(pen: Pen, progress: Progress, rect: Rect) -> None:
 
     charts = [
         _Chart("Loss", both(progress.loss, progress.validation_loss)),
-        _Chart("Accuracy", both(progress.accuracy, progress.validation_accuracy), "{:.0%}".format, 1),
+        *(
+            _Chart("Accuracy", both(*pair), "{:.0%}".format, 1)
+            if name == "accuracy"
+            else _Chart(name, both(*pair))
+            for name, pair in list(progress.metrics.items())[:_MOST_METRICS]
+        ),
         _Chart("Learning rate", [_Line("", progress.rates, theme.RIGHT)]),
         _Chart("Images a second", [_Line("", progress.speed, theme.MUTED)]),
     ]
-    if not progress.has_accuracy:
-        del charts[1]
     shares = [2 + len(chart.lines) for chart in charts]
     row, width = Space(rect), rect.width - theme.GAP * (len(charts) - 1)
     last_step = progress.steps.stop if progress.steps else max(progress.trainer.steps, 10)
@@ -57,7 +62,9 @@ def _legend(pen: Pen, chart: _Chart, line: Space) -> None:
             line.right(
                 pen.text(line.rest, chart.spell(it.curve.latest), theme.LABEL.tinted(it.colour), "right"), 5
             )
-            line.right(pen.text(line.rest, it.name, theme.NOTE, "right"), 14)
+            # Among many charts, the colours say which is which.
+            has_room = line.rest.width > 2 * pen.width_of(it.name, theme.NOTE)
+            line.right(pen.text(line.rest, it.name * has_room, theme.NOTE, "right"), 14 if has_room else 3)
 
 
 def _plot(chart: _Chart, rect: Rect, first_step: int, last_step: int) -> None:
@@ -66,14 +73,25 @@ def _plot(chart: _Chart, rect: Rect, first_step: int, last_step: int) -> None:
         return
     lines = [(it, *it.curve.points()) for it in chart.lines if it.curve.latest is not None]
     top = chart.ceiling or _rounded_up(max((values.max() for _, _, values in lines), default=1))
+    bottom = (
+        -_rounded_up(-lowest)
+        if (lowest := min((values.min() for _, _, values in lines), default=0)) < 0
+        else 0
+    )
     middle = (first_step + last_step) // 2
     implot.setup_axes("", "", implot.AxisFlags_.no_grid_lines | implot.AxisFlags_.no_tick_marks, 0)
     margin = 0.07 * (last_step - first_step)
-    implot.setup_axes_limits(first_step, last_step + margin, -0.02 * top, 1.08 * top, implot.Cond_.always)
+    implot.setup_axes_limits(
+        first_step,
+        last_step + margin,
+        bottom - 0.02 * (top - bottom),
+        top + 0.08 * (top - bottom),
+        implot.Cond_.always,
+    )
     implot.setup_axis_ticks(
         implot.ImAxis_.x1, [middle, last_step], [f"step {middle:,}", f"{last_step:,}"], False
     )
-    levels = [0, top / 2, top]
+    levels = [bottom, (bottom + top) / 2, top]
     implot.setup_axis_ticks(implot.ImAxis_.y1, levels, [*map(chart.spell, levels)], False)
     for it, steps, values in lines:
         colour = imgui.ImVec4(*theme.channels(it.colour))

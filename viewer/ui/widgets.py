@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
 
-from gpuconv.analysis.fields import Field
 from gpuconv.errors import Error
 from gpuconv.graph import Shape
+from gpuconv.ops.fields import Field
 
 from . import theme
 from .geometry import Rect, Space

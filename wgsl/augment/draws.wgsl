@@ -2,13 +2,17 @@
 // An element is four channels of one pixel of the result, which the including shader's `augmented` gives.
 
 {% include "lib/elements.wgsl" %}
+{% if first_time("random") %}
 {% include "lib/random.wgsl" %}
+{% endif %}
 
 const SIZE = vec2i(HEIGHT, WIDTH);
 
 // Four numbers in [0, 1) that depend on the sample's place in the global batch, not on who computes it.
+// Those that pad a short batch get the last real one's.
 fn draws_of(sample: u32) -> vec4f {
-    return uniform_random(vec4u(step_state.first_sample + sample, STREAM, step_state.number, step_state.seed));
+    let place = step_state.first_sample + min(sample, step_state.samples - 1);
+    return uniform_random(vec4u(place, STREAM, step_state.number, step_state.seed));
 }
 
 // A whole number below `choices` for each axis.

@@ -10,6 +10,7 @@
 //   b_outer(column, line, group) + b_inner(step, line)   is the index in B
 //   enter_phase(phase) -> u32                    starts a stride phase, and gives its number of steps
 //   result_row(block, line) -> u32               where a row of C goes, or NOWHERE
+//   result_start(group) -> u32                   the first row of a group's C, if GROUPS_ARE_STACKED
 // Only the first DEPTH of a block's four depths are multiplied, and its first USED_ROWS rows kept.
 
 const NOWHERE = 0xffffffffu;
@@ -38,7 +39,7 @@ fn tile_of(workgroup: u32) -> Tile {
     return Tile(
         workgroup / ROW_PERIOD % TILES_DOWN * TILE_HEIGHT,
         workgroup % TILES_ACROSS * TILE_WIDTH,
-        workgroup / TILES_ACROSS % GROUPS,
+        workgroup / GROUP_PERIOD % GROUPS,
         phase,
         split,
         split * SPLIT_STEPS,

@@ -3,7 +3,9 @@
 // The row and the column of the result tensor for those of C.
 fn result_place(tile: Tile, row_in_split: u32, column: u32) -> vec2u {
     let row = tile.split * SPLIT_ROWS + row_in_split;
-{% if GROUPS_ARE_ROWS %}
+{% if GROUPS_ARE_STACKED %}
+    return vec2u(row + result_start(tile.group), column);
+{% elif GROUPS_ARE_ROWS %}
     return vec2u(row * GROUPS + tile.group, column);
 {% else %}
     return vec2u(row, tile.group * WIDTH + column);

@@ -2,9 +2,23 @@
 // into the kernel, stores the values that later kernels read, and tallies them for any reduction.
 
 {% set epilogue = launch.epilogue %}
-{% if epilogue.stages %}
-{% include "lib/pointwise.wgsl" %}
+{% set functions = epilogue.stages | map(attribute="op") | selectattr("definition", "defined") | map(attribute="definition") | unique(attribute="name") | list %}
+{% if functions %}
+{% include "lib/functions.wgsl" %}
 {% endif %}
+
+{% for function in functions %}
+fn apply_{{ function.name }}({% for name in function.operands %}{{ name }}: vec4f, {% endfor %}) -> vec4f {
+    return {{ function.value }};
+}
+
+{% endfor %}
+// The samples that pad a short batch have the indices of the last real one, and so stay copies of it.
+struct Position {
+    is_real: bool,
+    index: u32,
+}
+
 {% for family in epilogue.stages | map(attribute="op.family") | select | unique %}
 {% include "lib/pointwise/" ~ family ~ ".wgsl" %}
 {% endfor %}
@@ -33,6 +47,13 @@ fn operands_at(row: u32, column: u32) -> Operands {
     );
 }
 
+fn position_at(row: u32, column: u32) -> Position {
+    let sample = row / {{ sample_rows }};
+    let twin = step_state.first_sample + min(sample, step_state.samples - 1);
+    let index = (twin * {{ sample_rows }} + row % {{ sample_rows }}) * {{ epilogue.result.columns }} + column;
+    return Position(sample < step_state.samples, index);
+}
+
 fn emit(row: u32, column: u32, value: vec4f) {
     emit_with(row, column, value, operands_at(row, column));
 }
@@ -43,9 +64,14 @@ fn emit_with(row: u32, column: u32, value: vec4f, operands: Operands) {
 {% endfor %}
 {% for stage in epilogue.stages %}
     let {{ stage.name }} = {{ stage.op.function }}(
-        {{ (stage.arguments + stage.op.constants | map("literal") | list) | join(", ") }},
+{% for operand in stage.operands %}
+        {{ operand if operand is string else "vec4f(%s)" % (operand | literal) }},
+{% endfor %}
+{% for constant in stage.op.constants %}
+        {{ constant | literal }},
+{% endfor %}
 {% if stage.op.positional %}
-        Position(row / {{ sample_rows }}, (step_state.first_sample * {{ sample_rows }} + row) * {{ epilogue.result.columns }} + column),
+        position_at(row, column),
 {% endif %}
     );
 {% endfor %}

@@ -6,7 +6,7 @@
 // How much each class's log-probability counts.
 fn emphasis(sample: Sample, column: u32) -> vec4f {
     let wanted = (1 - SMOOTHING) * one_hot(sample.label, column) + SMOOTHING / CLASSES;
-    return wanted * class_weights(column){{ " / divisor_at(0).x" if WEIGHTED }};
+    return wanted * class_weights(column) * sample.counts;
 }
 
 fn element(row: u32, unused: u32) {
@@ -21,7 +21,7 @@ fn element(row: u32, unused: u32) {
         gaps -= select(vec4f(), emphasis(sample, column) * below_top, is_class(column));
     }
     let total = lane_sum(exponentials);
-    let mass = select(1.0, lane_sum(emphases), WEIGHTED);
+    let mass = select(sample.counts, lane_sum(emphases), WEIGHTED);
     store_loss(row, 0, vec4f(mass * log(total) + lane_sum(gaps)));
 
     for (var column = 0u; column < rolled(SCORE_COLUMNS); column++) {

@@ -1,4 +1,4 @@
-// What the losses over scores (N, CLASSES) and labels (N, 1) share. An element is one sample.
+// What the losses over scores (ROWS, CLASSES) and labels (ROWS, 1) share. An element is one row: a sample or a pixel.
 
 {% include "lib/elements.wgsl" %}
 
@@ -23,11 +23,14 @@ struct Sample {
     label_score: f32,
     label_weight: f32,
     top_score: f32,
+    counts: f32,  // 0 for the label that is IGNORED, and otherwise 1.
 }
 
 // Also stores whether the label is the top class, which is the first of equals.
 fn survey(row: u32) -> Sample {
-    let label = min(u32(load_labels(row, 0).x), CLASSES - 1);
+    let given = load_labels(row, 0).x;
+    let label = min(u32(max(given, 0)), CLASSES - 1);
+    let counts = f32(given != IGNORED);
     var top_score = LOWEST;
     var top = 0u;
     for (var column = 0u; column < rolled(SCORE_COLUMNS); column++) {
@@ -39,6 +42,7 @@ fn survey(row: u32) -> Sample {
         }
 {% endfor %}
     }
-    store_hit(row, 0, vec4f(f32(top == label)));
-    return Sample(label, load_scores(row, label / 4)[label % 4], class_weights(label / 4)[label % 4], top_score);
+    store_hit(row, 0, vec4f(counts * f32(top == label)));
+    let weight = class_weights(label / 4)[label % 4];
+    return Sample(label, load_scores(row, label / 4)[label % 4], weight, top_score, counts);
 }

@@ -1,4 +1,4 @@
-// Raises the last number of `gate` (see verdict.wgsl) if any of the batch's statistics, each (C,), is NaN or
+// Raises the last number of `gate` (see finite_check.wgsl) if any of the batch's statistics, each (C,), is NaN or
 // not below LIMIT. The loss need not show that: an infinite variance normalises its channel to zeros.
 // An element is one vector of each statistic. All that store anything store the same value.
 

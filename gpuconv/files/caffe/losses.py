@@ -6,17 +6,12 @@ from functools import reduce
 from operator import add
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuconv import nn
 from gpuconv.errors import Error
 from gpuconv.files.caffe.schema import Layer
-from gpuconv.graph import State
-from gpuconv.nn.rearranging import Reshape
-from gpuconv.nn.tracing import Traced, tensor_of
-from gpuconv.ops import functions, pointwise
-from gpuconv.ops.loss import batch_mean
+from gpuconv.nn import Traced
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +28,13 @@ class NetLoss:
         return total
 
     def _term(self, layer: Layer, scores: Traced, labels: Traced, weight: ArrayLike | None) -> Traced:
-        shape = tensor_of(scores).shape[1:]
+        shape = scores.bound().shape[1:]
         if any(size != 1 for size in shape[1:]):
             raise Error(
                 f"layer {layer.name!r} gets {shape} for an image, not one score for each class. "
                 "Give the size that the net was made for with --input."
             )
-        scores = Reshape((-1,))(scores) if len(shape) > 1 else scores
+        scores = scores.flatten(1)
         factor = layer.loss_weight[0] if layer.loss_weight else 1.0
         # Beside a hinge loss, this only counts the hits and checks the labels.
         loss = nn.cross_entropy(scores, labels, weight=weight)
@@ -65,11 +60,5 @@ def check_loss(layer: Layer, label: str | None) -> None:
 
 def _one_against_all(scores: Traced, labels: Traced, squared: bool) -> Traced:
     """Caffe's hinge: the right class should score above 1, and each other below -1."""
-    graph, x = scores.trace.graph, tensor_of(scores)
-    distance = graph.apply(functions.SUBTRACT, tensor_of(labels), graph.state(State(np.arange(x.channels))))
-    is_wrong = graph.apply(functions.clip(0, 1), graph.apply(functions.ABS, distance))
-    signs = graph.apply(pointwise.shift(-1), graph.apply(pointwise.scale(2), is_wrong))
-    margins = graph.apply(pointwise.shift(1), graph.apply(pointwise.MULTIPLY, x, signs))
-    excess = graph.apply(pointwise.RELU, margins)
-    mean = batch_mean(graph, graph.apply(pointwise.SQUARE, excess) if squared else excess)
-    return Traced(scores.trace, mean) * x.channels
+    excess = (1 + scores * (1 - 2 * nn.one_hot(labels.reshape(-1), scores.shape[1]))).relu()
+    return (excess.square() if squared else excess).sum(1).mean()

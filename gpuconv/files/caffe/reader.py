@@ -16,10 +16,11 @@ from gpuconv.files.caffe.schema import State
 from gpuconv.files.caffe.sources import feed_of, header_layer, known_or_asked
 from gpuconv.files.caffe.unsized import Unsized
 from gpuconv.files.caffe.weights import Stored, Weights
-from gpuconv.files.layout import Value, Wiring
-from gpuconv.files.wired import Sizes, Wired
-from gpuconv.nn import Module
+from gpuconv.nn import GraphModule, Module, Traced
 from gpuconv.nn.parameter import unfilled
+from gpuconv.nn.traced import record
+from gpuconv.primitives.host import Sizes
+from gpuconv.primitives.rearranging import Channels
 
 
 def read(path: Path, weights: Path | None = None) -> Module:
@@ -42,16 +43,16 @@ def read(path: Path, weights: Path | None = None) -> Module:
     # The test phase does not tell how a BatchNorm trains. With no caffemodel, it has nothing to keep.
     frozen = {it.name for it in definition.training_layers(State()) if stored and it.keeps_statistics}
 
-    def wire(shapes: Sequence[Sizes]) -> Wired:
-        return wire_flow(flow, Weights(stored), feeds[0].batch if feeds else None, shapes, frozen)
+    def build(shapes: Sequence[Sizes]) -> GraphModule:
+        return build_flow(flow, Weights(stored), feeds[0].batch if feeds else None, shapes, frozen)
 
     model: Module | None = None
     with suppress(UnknownSizeError):
-        model = wire(
+        model = build(
             [_sample(it.sample, blob, flow, stored) for it, blob in zip(feeds, flow.inputs, strict=True)]
         )
     if model is None:
-        model = Unsized(len(feeds), wire)
+        model = Unsized(len(feeds), build)
     model.channels_first = feeds[0].sample is None or len(feeds[0].sample) == 3
     model.image_format = known_or_asked(feeds[0].image_format)
     return model
@@ -69,13 +70,14 @@ def _sample(declared: Sizes | None, blob: Blob, flow: Flow, stored: Stored | Non
     raise UnknownSizeError
 
 
-def wire_flow(
+def build_flow(
     flow: Flow, weights: Weights, batch: int | None, shapes: Sequence[Sizes], frozen: Collection[str]
-) -> Wired:
-    net = Builder(Wiring(shapes), weights, batch, frozen)
-    values = dict(zip(flow.inputs, net.wiring.inputs, strict=True))
-    faults = []
-    with unfilled():
+) -> GraphModule:
+    net, faults = Builder(shapes, weights, batch, frozen), []
+    is_image = len(shapes[0]) == 3
+    with unfilled(), net.tape.active():
+        inputs = [record(Channels, x, axis=1, is_hint=True) for x in net.inputs]
+        values = dict(zip(flow.inputs, inputs, strict=True))
         # A layer that follows a faulty one cannot be judged.
         for step in (it for it in flow.steps if all(blob in values for blob in it.bottoms)):
             try:
@@ -84,17 +86,17 @@ def wire_flow(
                 faults.append(f"layer {step.layer.name!r} ({step.layer.type}): {error}")
             else:
                 values |= {Blob(step.number, top): value for top, value in enumerate(tops)}
-    refuse(faults)
-    model = net.wiring.finish([values[blob] for blob in flow.outputs])
-    net.weights.assign_all()
-    if not net.reads_size:
+        refuse(faults)
         # As in Caffe, a fully convolutional net takes images of any size.
-        free = [(shape[0], None, None) if len(shape) == 3 else shape for shape in shapes]
-        model.connections = model.connections.model_copy(update={"declared_shapes": free})
+        for index, shape in enumerate(shapes):
+            if len(shape) == 3 and not net.reads_size:
+                net.free_sizes(index, (shape[0], None, None))
+        model = net.finish([values[blob] for blob in flow.outputs], channels_first=is_image)
+    net.weights.assign_all()
     return model
 
 
-def _build(net: Builder, step: Step, bottoms: list[Value]) -> list[Value]:
+def _build(net: Builder, step: Step, bottoms: list[Traced]) -> list[Traced]:
     build = BUILDERS.get(step.layer.type)
     if build is None:
         raise Error("it cannot have a top")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from gpuconv.errors import Error
 from gpuconv.files.caffe.blobs import is_file, read_mean
 from gpuconv.files.caffe.schema import Header, Input, Layer, Shape, Source
-from gpuconv.files.wired import Sizes
 from gpuconv.images import ImageFormat
+from gpuconv.primitives.host import Sizes
 
 # ImageNet is stored at this size, and its nets take crops of 224 or 227.
 _IMAGENET_SIDE = 256

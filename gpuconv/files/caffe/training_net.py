@@ -10,14 +10,14 @@ from gpuconv.files.caffe.blobs import is_file, read_weights
 from gpuconv.files.caffe.definition import LOSSES, read_definition
 from gpuconv.files.caffe.flow import connected, trace_flow
 from gpuconv.files.caffe.losses import NetLoss, check_loss
-from gpuconv.files.caffe.reader import wire_flow
+from gpuconv.files.caffe.reader import build_flow
 from gpuconv.files.caffe.schema import Layer, State
 from gpuconv.files.caffe.sources import feed_of, header_layer
 from gpuconv.files.caffe.weights import Weights
-from gpuconv.files.wired import Wired
 from gpuconv.graph import Array, Shape
 from gpuconv.images import MeanImage
 from gpuconv.lookalikes import check_contents
+from gpuconv.nn import GraphModule
 
 _RESCALING = {"BatchNorm", "Scale", "Power"}
 
@@ -62,7 +62,7 @@ class TrainingNet:
         """Whether its own first layer makes something of raw pixels."""
         return any(step.layer.type in _RESCALING for step in self._flow.steps[:1])
 
-    def model(self, sample: Shape, weights: Sequence[Path]) -> Wired:
+    def model(self, sample: Shape, weights: Sequence[Path]) -> GraphModule:
         """For samples of (C, H, W). Later caffemodels replace the layers of earlier ones."""
         stored: dict[str, list[Array]] = {}
         for path in weights:
@@ -72,7 +72,7 @@ class TrainingNet:
                 stored |= read_weights(path)
         source = Weights(stored or None, fills_missing=True)
         frozen = {layer.name for layer in self._layers if layer.keeps_statistics}
-        model = wire_flow(self._flow, source, self.batch_size, [sample], frozen)
+        model = build_flow(self._flow, source, self.batch_size, [sample], frozen)
         if fresh := [repr(name) for name, is_held in source.has_layer.items() if not is_held]:
             if len(fresh) == len(source.has_layer):
                 raise Error(f"{weights[-1]} has weights for none of its layers. Is it this net's?")
@@ -80,7 +80,6 @@ class TrainingNet:
             warnings.warn(
                 f"the caffemodel lacks {', '.join(fresh[:8])}, so fillers apply there.", stacklevel=2
             )
-        model.channels_first = True
         return model
 
     def _terms(self, source: Layer) -> list[tuple[int, Layer]]:

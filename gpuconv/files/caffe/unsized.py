@@ -1,22 +1,23 @@
-"""A model that is wired once it learns the size of its input."""
+"""A model that is built once it learns the size of its input."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from gpuconv.errors import Error
-from gpuconv.files.layout import Wiring
-from gpuconv.files.wired import Wired
+from gpuconv.files.building import Builder
 from gpuconv.graph import Shape
-from gpuconv.nn import Traced
+from gpuconv.nn import GraphModule, Traced
+from gpuconv.nn.tape import current_tape
+from gpuconv.nn.tracing import adopt
 
 
-class Unsized(Wired):
+class Unsized(GraphModule):
     """It has no layers until it first runs, or until `input_shapes` is set."""
 
-    def __init__(self, inputs: int, wire: Callable[[Sequence[Shape]], Wired]) -> None:
-        empty = Wiring([(None,)] * inputs)
-        super().__init__({}, empty.finish(empty.inputs).connections)
-        self._wire: Callable[[Sequence[Shape]], Wired] | None = wire
+    def __init__(self, inputs: int, build: Callable[[Sequence[Shape]], GraphModule]) -> None:
+        empty = Builder([None] * inputs)
+        super().__init__(empty.tape.program(range(inputs), returns_tuple=True))
+        self._build: Callable[[Sequence[Shape]], GraphModule] | None = build
 
     def members(self) -> Iterator[tuple[str, object]]:
         if self.input_shapes:
@@ -24,14 +25,15 @@ class Unsized(Wired):
         return super().members()
 
     def forward(self, *inputs: Traced) -> Any:
-        if self._wire is not None:
-            self._settle([x.tensor.shape[1:] for x in inputs if x.tensor is not None])
-            # The trace listed the model's layers before there were any.
-            inputs[0].trace.adopt(self)
+        if self._build is not None:
+            tape = current_tape()
+            self._settle([value.shape[1:] for value in map(tape.peek, inputs) if value])
+            # The tape listed the model's layers before there were any.
+            adopt(tape, self, tape.paths.get(id(self), ""))
         return super().forward(*inputs)
 
     def _settle(self, shapes: Sequence[Shape]) -> None:
-        if self._wire is None:
+        if self._build is None:
             return
         if not shapes:
             raise Error(
@@ -40,6 +42,6 @@ class Unsized(Wired):
             )
         if len(shapes) != self.input_count():
             raise Error(f"the model takes {self.input_count()} input(s), not {len(shapes)}")
-        wired = self._wire(shapes)
-        self.layers, self.connections, self._wire = wired.layers, wired.connections, None
-        self.input_shapes, self.channels_first = wired.input_shapes, len(shapes[0]) == 3
+        built = self._build(shapes)
+        vars(self).update(_program=built._program, _members=built._members, _build=None)
+        self.input_shapes, self.channels_first = built.input_shapes, built.channels_first

@@ -57,7 +57,7 @@ class Weights:
             parameter: Parameter = getattr(module, attribute)
             multipliers = layer.param[index] if index < len(layer.param) else schema.Multipliers()
             if multipliers.name in self._shared:
-                if self._shared[multipliers.name].public_shape != parameter.public_shape:
+                if self._shared[multipliers.name].shape != parameter.shape:
                     raise Error(f"it shares {multipliers.name!r} with a layer whose weights differ in shape")
                 setattr(module, attribute, self._shared[multipliers.name])
                 continue
@@ -67,7 +67,7 @@ class Weights:
             parameter.trainable = multipliers.lr_mult > 0
             parameter.rate_scale, parameter.decay_scale = multipliers.lr_mult or 1.0, multipliers.decay_mult
             order = -1 if transposed and not index else 1
-            shape = parameter.public_shape[::order]
+            shape = parameter.shape[::order]
             source = partial(fill, filler, shape) if arrays is None else shaped(arrays[index], shape).view
             self.set(parameter, source if order == 1 else partial(_transposed, source))
 

@@ -8,8 +8,8 @@ import onnx
 
 from gpuconv.errors import Error
 from gpuconv.images import ImageFormat, with_preset
-from gpuconv.images.seen import SeenPhotos
 from gpuconv.nn import Module
+from gpuconv.seen_photos import SeenPhotos
 
 # The values of Image.NominalPixelRange, in ONNX's own convention for metadata.
 _RANGES = {"nominalrange_0_255": "0-255", "normalized_0_1": "0-1", "normalized_1_1": "inception"}

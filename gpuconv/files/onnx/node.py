@@ -1,19 +1,21 @@
-"""One ONNX node as its converter sees it, and the tables of converters."""
+"""One ONNX node as its converter sees it, and the table of converters."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import onnx
 
 from gpuconv.errors import Error
-from gpuconv.files.layout import Value
-from gpuconv.files.onnx.formulas import has_formula
 from gpuconv.files.onnx.parsing import STANDARD_DOMAINS, Numbers
+from gpuconv.nn import Traced
 
-Operand = Value | Numbers
-"""What depends on the input, or an array that is known at load time. One of objects holds Formulas."""
+Operand = Traced | Numbers
+"""What depends on the input or on its size, or an array that is known at load time."""
+
+Role = Literal["any", "sizes", "layer", "maps"]
+"""Takes tensors or constants; only sizes and constants; is a layer even on constants; takes (N, C, ...)."""
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -22,38 +24,28 @@ FLAG = (0, 1)
 
 @dataclass
 class Operator:
-    attributes: dict[str, Collection[object] | None] = field(default_factory=dict)
+    attributes: dict[str, Collection[object] | None]
     """Those that it honours, each with the values that it does or None for all. Others are refused."""
-    convert: Callable[..., Any] | None = None
-    """(builder, node) -> its output, or a list of them."""
-    fold: Callable[..., Any] | None = None
-    """The same, for a node whose inputs are all known at load time."""
-    splits: bool = False
-    """Whether it gives more than the first output."""
+    convert: Callable[..., Any]
+    """(builder, node) -> its output, or if it `splits` a list of them."""
+    role: Role
+    splits: bool
 
 
 OPERATORS: dict[str, Operator] = {}
 
 
-def _registers(
-    role: str, kinds: str, free: str, limited: Mapping[str, Collection[object]]
+def converts(
+    kinds: str, attributes: str = "", role: Role = "any", **limited: Collection[object]
 ) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
         for kind in kinds.split():
-            operator = OPERATORS.setdefault(kind, Operator(splits=kind == "Split"))
-            operator.attributes |= {**dict.fromkeys(free.split()), **limited}
-            setattr(operator, role, rule)
+            OPERATORS[kind] = Operator(
+                {**dict.fromkeys(attributes.split()), **limited}, rule, role, kind == "Split"
+            )
         return rule
 
     return register
-
-
-def converts(kinds: str, attributes: str = "", **limited: Collection[object]) -> Callable[[Rule], Rule]:
-    return _registers("convert", kinds, attributes, limited)
-
-
-def folds(kinds: str, attributes: str = "", **limited: Collection[object]) -> Callable[[Rule], Rule]:
-    return _registers("fold", kinds, attributes, limited)
 
 
 def text(value: str | bytes) -> str:
@@ -67,6 +59,7 @@ class Node:
         self.kind = text(proto.op_type)
         self.name = text(proto.name) or self._made_up_name()
         self.inputs: list[Operand | None] = []
+        self._is_tensor: Callable[[object], bool] = bool
         self._attributes: dict[str, Any] = {}
         self._formals: Sequence[onnx.defs.OpSchema.FormalParameter] = ()
 
@@ -122,13 +115,17 @@ class Node:
             faults.append(f"windows of {len(self.get('kernel_shape'))} dimensions are not supported")
         return faults
 
-    def take(self, inputs: list[Operand | None]) -> None:
+    def take(self, inputs: list[Operand | None], is_tensor: Callable[[object], bool]) -> None:
         """Set the inputs of a node that has passed `check`."""
         for formal, x in zip(self._formals, inputs, strict=False):
             is_float = isinstance(x, np.ndarray) and x.dtype.kind == "f" and x.size
             if is_float and all("int" in it for it in formal.types):
                 raise Error(f"its input {formal.name!r} must hold whole numbers")
-        self.inputs = inputs
+        self.inputs, self._is_tensor = inputs, is_tensor
+
+    @property
+    def has_tensors(self) -> bool:
+        return any(map(self._is_tensor, self.inputs))
 
     def get(self, attribute: str, default: Any = None) -> Any:
         """As given, or else the opset's default, or else `default`."""
@@ -141,17 +138,22 @@ class Node:
     def operands(self) -> list[Operand]:
         return [it for it in self.inputs if it is not None]
 
-    def array(self, index: int, what: str, formulas: bool = False) -> Numbers | None:
+    def array(self, index: int, what: str) -> Numbers | None:
         """An input that must be known at load time."""
-        operand = self.input(index)
-        if isinstance(operand, Value) or (operand is not None and operand.dtype == object and not formulas):
+        if isinstance(operand := self.input(index), Traced):
             raise Error(f"{what} must be constant, not computed from the input")
         return operand
 
-    def numbers(self, index: int, attribute: str, default: Any = None, formulas: bool = False) -> Any:
+    def numbers(self, index: int, attribute: str, default: Any = None) -> Any:
         """The list that older opsets give as an attribute, and newer ones as an input."""
-        array = self.array(index, attribute, formulas)
+        array = self.array(index, attribute)
         return self.get(attribute, default) if array is None else array.ravel().tolist()
+
+    def sizes(self, index: int, attribute: str, default: Any = None) -> Any:
+        """Like `numbers`, but it may also follow from the input's size."""
+        operand = self.input(index)
+        is_sized = isinstance(operand, Traced) and not self._is_tensor(operand)
+        return operand if is_sized else self.numbers(index, attribute, default)
 
     def number(self, index: int, attribute: str, default: Any = None) -> Any:
         array = self.array(index, attribute)
@@ -161,25 +163,3 @@ class Node:
 def _value_of(attribute: onnx.AttributeProto) -> Any:
     value = onnx.helper.get_attribute_value(attribute)
     return text(value) if isinstance(value, bytes) else value
-
-
-def axis_of(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise Error(f"axis {axis} is not an axis of a tensor of rank {rank}")
-    return axis % rank
-
-
-def axes_of(axes: Sequence[int], rank: int) -> list[int]:
-    counted = [axis_of(axis, rank) for axis in axes]
-    if len(set(counted)) < len(counted):
-        raise Error(f"axes {list(axes)} name an axis twice")
-    return counted
-
-
-def as_array(numbers: Any) -> Numbers:
-    """An array of objects only while it holds a Formula."""
-    array = np.asarray(numbers)
-    if array.dtype != object or has_formula(array.ravel().tolist()):
-        return array
-    plain = np.array(array.tolist())
-    return plain.astype(np.float32 if plain.dtype.kind == "f" and plain.size else np.int64)

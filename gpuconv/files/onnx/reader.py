@@ -1,14 +1,12 @@
-"""Opening an ONNX file as a model of built-in layers. See docs/onnx.md."""
+"""Opening an ONNX file as a program. See docs/onnx.md."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import onnx
 
 from gpuconv.errors import Error
-from gpuconv.files.layout import Batching, MixesSamplesError
 from gpuconv.files.onnx.builder import Builder
 from gpuconv.files.onnx.metadata import read_metadata
 from gpuconv.files.onnx.node import Node, Operand
@@ -23,8 +21,11 @@ from gpuconv.files.onnx.parsing import (
     type_name,
 )
 from gpuconv.files.onnx.translation import translate
-from gpuconv.files.wired import Sizes
 from gpuconv.nn import Module
+from gpuconv.nn.traced import record
+from gpuconv.nn.tracing import mixes_samples
+from gpuconv.primitives.host import Sizes
+from gpuconv.primitives.rearranging import AllSamples, Channels, EachSample
 
 
 # Constants overflow as they would on the device: a Clip's open end, for one, becomes infinity.
@@ -39,25 +40,32 @@ def read(path: Path) -> Module:
     integers = [it.name for it in inputs if it.type.tensor_type.elem_type in INTEGERS]
     channels_first = bool(inputs) and _is_channels_first(inputs[0].name, shapes[0], nodes)
 
-    def build(batching: Batching, batch: int | None = None) -> Module:
-        builder = Builder(
-            [shape if batching == "whole" else shape[1:] for shape in shapes], batching, batch, arrays
-        )
-        values = list(builder.inputs)
-        if batching != "whole" and channels_first and shapes[0][1] in {1, 3}:
-            # A picture turns channels-last at once, so that the first layers' maps are pictures too.
-            values[0] = builder.channels_last(values[0])
-        given: dict[str, Operand] = {**weights, **{it.name: x for it, x in zip(inputs, values, strict=True)}}
-        for array in weights.values():
+    def build(is_batched: bool, batch: int | None = None) -> Module:
+        builder = Builder([shape[is_batched:] for shape in shapes], is_batched, batch, arrays)
+        for array in (array for array in weights.values() if array.dtype.kind == "f"):
             builder.mark_learned(array)
-        return builder.finish(translate(builder, nodes, given, integers, [it.name for it in graph.output]))
+        with builder.tape.active():
+            values = list(builder.inputs)
+            if channels_first:
+                values[0] = record(Channels, values[0], axis=1, is_hint=True)
+            values = [record(EachSample, x) for x in values] if batch == 1 else values
+            given: dict[str, Operand] = {
+                **weights,
+                **{port.name: x for port, x in zip(inputs, values, strict=True)},
+            }
+            outputs = translate(builder, nodes, given, integers, [port.name for port in graph.output])
+            outputs = [record(AllSamples, y, builder.inputs[0]) for y in outputs] if batch == 1 else outputs
+            return builder.finish(outputs, channels_first=channels_first)
 
     model = None
     if min(map(len, shapes), default=0) > 1 and len(batches := {shape[0] for shape in shapes}) == 1:
-        with suppress(MixesSamplesError):
-            model = build("single" if batches == {1} else "free", *batches)
-    model = model or build("whole")
-    model.channels_first = channels_first
+        model = build(True, *batches)
+    # A graph of fixed sizes that turns out to mix its samples is for just the arrays that it declares.
+    if model is None or (shapes[0][0] and model.input_shapes and mixes_samples(model, model.input_shapes)):
+        model = build(is_batched=False)
+    for output in graph.output:
+        if output.type.tensor_type.elem_type not in {*FLOATS, onnx.TensorProto.UNDEFINED}:
+            raise Error(f"output {output.name!r} is not a tensor of floats. Export the model without it.")
     read_metadata(file, model)
     return model
 

@@ -2,21 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from gpuconv.errors import Error
-from gpuconv.files.layout import MixesSamplesError, Value
+from gpuconv.files.building import Step, channels_first
 
 # Importing these fills OPERATORS.
-from gpuconv.files.onnx import activations, arithmetic, folding, reshaping, selecting, windows  # noqa: F401
-from gpuconv.files.onnx.builder import Builder, check_rank
-from gpuconv.files.onnx.node import OPERATORS, Node, Operand, as_array, text
+from gpuconv.files.onnx import activations, arithmetic, reshaping, selecting, sizes, windows  # noqa: F401
+from gpuconv.files.onnx.builder import Builder
+from gpuconv.files.onnx.node import OPERATORS, Node, Operand, text
+from gpuconv.nn import Traced
 from gpuconv.nn.parameter import unfilled
 from gpuconv.text import printable
 
 _NAMES_SHOWN = 20
 # These do no arithmetic, so they may come between an input of whole numbers and its Cast.
 _KEEP_INTEGERS = {"Identity", "Transpose", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Slice", "Gather"}
-_TAKE_INTEGERS = {"Cast", "Shape", "Size"}
+_READ_SIZES = {"Shape", "Size"}
 
 
 class Faults:
@@ -47,20 +49,19 @@ def translate(
     given: Mapping[str, Operand],
     integers: Collection[str],
     outputs: Sequence[str],
-) -> list[Value]:
+) -> list[Traced]:
     """The outputs. `integers` names the inputs that the file declares as whole numbers."""
     values, whole, faults = dict(given), set(integers), Faults()
     used = {*outputs, *(name for node in nodes for name in node.proto.input)} - {""}
+    arithmetic.convert_table()
     for node in nodes:
         causes = node.check(used)
         # A node that waits for a refused one is checked, but cannot be converted.
         if not causes and all(name in values for name in node.proto.input if name):
             try:
-                node.take([values[name] if name else None for name in node.proto.input])
+                node.take([values[name] if name else None for name in node.proto.input], builder.is_tensor)
                 _follow_integers(node, whole)
                 values |= zip(node.proto.output, _convert(builder, node), strict=False)
-            except MixesSamplesError:
-                raise
             except Error as error:
                 causes = [f"{node.kind}: {error}"]
             except (ArithmeticError, LookupError, TypeError, ValueError) as error:
@@ -73,41 +74,56 @@ def translate(
 
 
 def _follow_integers(node: Node, whole: set[str]) -> None:
-    if node.kind in _TAKE_INTEGERS or whole.isdisjoint(node.proto.input):
-        return
-    if node.kind not in _KEEP_INTEGERS:
-        raise Error("it works on an input of whole numbers. Cast that to float first")
-    whole.update(node.proto.output)
+    """On the device they are floats, which would not divide or wrap round as they should."""
+    operands = node.proto.input[:1] if node.kind == "GatherElements" else node.proto.input
+    if (
+        node.kind == "Cast"
+        and node.has_tensors
+        and sizes.numpy_type(node.get("to")).startswith(("int", "uint"))
+    ):
+        whole.update(node.proto.output)
+    elif node.kind not in {"Cast", *_READ_SIZES} and not whole.isdisjoint(operands):
+        if node.kind not in _KEEP_INTEGERS:
+            raise Error("it works on an input of whole numbers. Cast that to float first")
+        whole.update(node.proto.output)
 
 
 def _convert(builder: Builder, node: Node) -> list[Operand]:
-    operator, first_new = OPERATORS[node.kind], builder.value_count
-    is_constant = not any(isinstance(x, Value) for x in node.inputs)
-    rule = (operator.fold if is_constant else None) or operator.convert
-    if rule is None:
+    operator = OPERATORS[node.kind]
+    if node.has_tensors and operator.role == "sizes":
         raise Error("it is supported only on constants and sizes, not on tensors")
-    builder.node_name = node.name
-    with unfilled():
-        result = rule(builder, node)
-    results = [x if isinstance(x, Value) else as_array(x) for x in (result if operator.splits else [result])]
-    for x in results:
-        if isinstance(x, Value):
-            if x.number >= first_new:
-                builder.rename(x, node.name)
-            continue
-        check_rank(x.ndim)
-        if x.dtype == object and x.size > folding.MOST_FORMULAS:
-            raise Error(
-                f"it makes more than {folding.MOST_FORMULAS} numbers from a free size. Fix the image size"
-            )
-        if x.dtype.kind == "f" and any(map(builder.is_learned, node.operands)):
+
+    def results(*tensors: Traced) -> Any:
+        return operator.convert(builder, node)
+
+    has_weights = any(map(builder.comes_from_weights, node.operands))
+    is_traced = any(isinstance(x, Traced) for x in node.inputs)
+    is_layer = operator.role in {"layer", "maps"} or node.has_tensors or (has_weights and is_traced)
+    if is_layer and node.kind not in _READ_SIZES:
+        if operator.role == "maps":
+            node.inputs[0] = channels_first(builder.tensor(node.inputs[0]))
+        builder.step = Step(node.kind, results)
+        with unfilled():
+            found = builder.call(node.name, builder.step, *filter(builder.is_tensor, node.inputs))
+        return found if operator.splits else [found]
+
+    builder.step = None
+    with builder.between_layers():
+        found = results() if operator.splits else [results()]
+    for x in found:
+        if isinstance(x, Traced):
+            builder.mark_size(x)
+        elif has_weights and x.dtype.kind == "f":
             builder.mark_learned(x)
-    return results
+    return found
 
 
-def _output(builder: Builder, name: str, x: Operand | None, whole: Collection[str]) -> Value:
-    if x is None or name in whole or (not isinstance(x, Value) and x.dtype.kind != "f"):
+def _output(builder: Builder, name: str, x: Operand | None, whole: Collection[str]) -> Traced:
+    known = None if x is None or builder.is_tensor(x) else builder.peek(x)
+    if x is None or name in whole or (known and known.is_known and known.array.dtype.kind != "f"):
         raise Error(f"output {name!r} is not a tensor of floats. Export the model without it.")
-    builder.node_name = text(name)
-    with unfilled():
-        return builder.value(x)
+    if isinstance(x, Traced):
+        return x
+    builder.step = Step("Constant", lambda: builder.tensor(x))
+    output: Traced = builder.call(text(name), builder.step)
+    return output

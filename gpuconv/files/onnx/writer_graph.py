@@ -1,107 +1,82 @@
-"""An ONNX graph under construction, which transposes a value only when an operator needs another order."""
+"""An ONNX graph under construction."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from gpuconv.graph import Node, Shape
-from gpuconv.nn import Parameter
-
-
-class Value(NamedTuple):
-    name: str
-    order: tuple[int, ...]
-    """The engine's axis at each of ONNX's."""
-
-    @property
-    def rank(self) -> int:
-        return len(self.order)
-
-    def place(self, axis: int) -> int:
-        return self.order.index(axis % self.rank)
-
-
-class Call(NamedTuple):
-    """The layer that is being written, as traced for one sample."""
-
-    name: str
-    input_shapes: Sequence[Shape]
-    output_shape: Shape
-    nodes: Sequence[Node]
-
-
-Operand = Value | Parameter | ArrayLike | None
+from gpuconv.primitives.base import Value
+from gpuconv.primitives.sizes import BATCH, holds_samples
+from gpuconv.primitives.weights import Weights
 
 
 class GraphWriter:
-    def __init__(self) -> None:
+    """Each operator is a method, as in `op.Conv(x, weight, group=2)`, which gives the name of its output.
+
+    An operand is such a name, a Value that has been written, or numbers.
+    """
+
+    def __init__(self, parameter_names: Mapping[Weights, str]) -> None:
         self.nodes: list[NodeProto] = []
-        self.arrays: list[TensorProto] = []
-        self.inputs: list[Value] = []
-        self.call = Call("input", (), (), ())
-        self._names: set[str] = set()
-        self._repeats: Counter[str] = Counter()
-        self._parameters: dict[Parameter, str] = {}
-        self._moved: dict[tuple[str, tuple[int, ...]], str] = {}
+        self.initialisers: list[TensorProto] = []
+        self.names: dict[Value, str] = {}
+        self.scope = ""
+        """New nodes are named after it."""
+        self._parameter_names = parameter_names
+        self._taken: Counter[str] = Counter()
+
+    def __getattr__(self, operator: str) -> Callable[..., str]:
+        return partial(self.add, operator)
 
     def unique(self, name: str) -> str:
         unique = name
-        while unique in self._names:
-            self._repeats[name] += 1
-            unique = f"{name}_{self._repeats[name] + 1}"
-        self._names.add(unique)
+        while unique in self._taken:
+            self._taken[name] += 1
+            unique = f"{name}_{self._taken[name] + 1}"
+        self._taken[unique] = 0
         return unique
 
-    def add(self, operator: str, *operands: Operand, output: str = "", **attributes: Any) -> Value:
-        """One node, whose output has the order of its first Value. Floats become float32 constants."""
-        name = output or self.unique(self.call.name + ("/transpose" if operator == "Transpose" else ""))
-        self.nodes.append(
-            helper.make_node(operator, [*map(self._name_of, operands)], [name], name, **attributes)
-        )
-        return Value(name, next(it.order for it in operands if isinstance(it, Value)))
+    def add(self, operator: str, *operands: Any, output: str = "", **attributes: Any) -> str:
+        inputs = [*map(self._name_of, operands)]
+        is_plumbing = operator in {"Constant", "Transpose", "Reshape"} or not self.scope
+        name = output or self.unique(f"{self.scope}/{operator.lower()}" if is_plumbing else self.scope)
+        self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        return name
 
-    def _name_of(self, operand: Operand) -> str:
-        if operand is None or isinstance(operand, Value):
-            return "" if operand is None else operand.name
-        if isinstance(operand, Parameter):
-            if operand not in self._parameters:
-                self._parameters[operand] = self._name_of(operand.numpy())
-            return self._parameters[operand]
-        array = np.asarray(operand)
-        array = array.astype(np.int64 if array.dtype.kind == "i" else np.float32)
-        self.arrays.append(numpy_helper.from_array(array, self.unique(f"{self.call.name}/constant")))
-        return self.arrays[-1].name
+    def as_float(self, x: Any) -> str:
+        return self.add("Cast", x, to=TensorProto.FLOAT)
 
-    def arranged(self, x: Value, order: Iterable[int]) -> Value:
-        order = tuple(order)
-        if order == x.order:
-            return x
-        key = x.name, tuple(map(x.place, order))
-        if key not in self._moved:
-            self._moved[key] = self.add("Transpose", x, perm=key[1]).name
-        return Value(self._moved[key], order)
+    def as_bool(self, x: Any) -> str:
+        return self.add("Cast", x, to=TensorProto.BOOL)
 
-    def plain(self, x: Value) -> Value:
-        """In the engine's order."""
-        return self.arranged(x, range(x.rank))
+    def shape(self, shape: tuple[int, ...]) -> Any:
+        """As an operand, in which the batch size is that of the first input."""
+        if not any(map(holds_samples, shape)):
+            return np.array(shape, np.int64)
+        batch = self.add("Shape", next(iter(self.names)), end=1)
+        sizes = [self.add("Mul", batch, [size // BATCH]) if holds_samples(size) else [size] for size in shape]
+        return self.add("Concat", *sizes, axis=0)
 
-    def channels_first(self, x: Value) -> Value:
-        return self.arranged(x, (0, x.rank - 1, *range(1, x.rank - 1)))
-
-    def aligned(self, values: Sequence[Value]) -> list[Value]:
-        order = Counter(x.order for x in values).most_common(1)[0][0]
-        return [self.arranged(x, order) for x in values]
-
-    def reshaped(self, x: Value, shape: Sequence[int]) -> Value:
-        """As ONNX has the value, whatever its order."""
-        return Value(self.add("Reshape", x, list(shape)).name, tuple(range(len(shape))))
-
-
-def spread(array: ArrayLike, x: Value) -> ArrayLike:
-    """An array that broadcasts against the engine's last axes, laid out to broadcast against x."""
-    values = np.asarray(array, np.float32)
-    return values.reshape((1,) * (x.rank - values.ndim) + values.shape).transpose(x.order).squeeze(0)
+    def _name_of(self, operand: Any) -> str:
+        if operand is None or isinstance(operand, str):
+            return operand or ""
+        if not isinstance(operand, Value):
+            array = np.asarray(operand)
+            # A Constant node stays fixed when the file is fine-tuned, unlike an initialiser.
+            return self.add(
+                "Constant",
+                value=numpy_helper.from_array(
+                    array.astype(np.int64 if array.dtype.kind == "i" else np.float32)
+                ),
+            )
+        if isinstance(weights := operand.source, Weights) and operand not in self.names:
+            self.names[operand] = self.unique(self._parameter_names[weights])
+            self.initialisers.append(
+                numpy_helper.from_array(weights.in_public_layout(weights.read()), self.names[operand])
+            )
+        elif operand not in self.names:
+            self.names[operand] = self._name_of(operand.array.astype(np.float32))
+        return self.names[operand]

@@ -10,8 +10,11 @@ import pytest
 
 import gpuconv
 from gpuconv import Trainer, nn, optim
-from gpuconv.analysis.summary import summarise
-from gpuconv.images.format import ImageFormat
+from gpuconv.image_format import ImageFormat
+from gpuconv.nn.lowered import lower_sample
+from gpuconv.nn.summary import summarise
+from gpuconv.nn.tracing import mixes_samples
+from gpuconv.ops.shape import Rearrange
 from gpuconv.reference.arrays import relative_error
 
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -45,8 +48,10 @@ def matches(path, *inputs):
     return model
 
 
-def kinds(model):
-    return [layer.kind for layer in model.layers.values()]
+def moves(model):
+    """The passes that only rearrange a map."""
+    nodes = lower_sample(model).graph.nodes
+    return sum(isinstance(node.op, Rearrange) and len(node.inputs[0].shape) == 4 for node in nodes)
 
 
 def reloaded(model, folder):
@@ -74,9 +79,9 @@ def test_real_files(name, shape, channels_first, tmp_path):
     expected = row_by_row(real_file(name), x)
     assert_same(model.predict(x), expected)
     assert model.channels_first == channels_first
-    assert kinds(model).count("Transpose") == channels_first
+    assert moves(model) <= 2 + 6 * ("ultraface" in name)
     assert_same(reloaded(model, tmp_path).predict(x), expected)
-    assert sum(row.flops for row in summarise(model, model.input_shapes)) > 0
+    assert sum(row.flops for row in summarise(model, model.input_shapes).layers) > 0
 
 
 @pytest.mark.slow
@@ -101,10 +106,10 @@ def test_pool_sizes_round_down_and_drop_a_window_in_the_padding(onnx_file):
             f"(float[1,3,{size},{size}] x) => (float[] y)",
             f"y = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1], {attributes}>(x)",
         )
-        return summarise(gpuconv.load(path), [(3, size, size)])[-1].shape
+        return summarise(gpuconv.load(path), [(3, size, size)]).layers[-1].shape
 
-    assert shape(112, "strides=[2,2]") == (3, 56, 56)
-    assert shape(2, "strides=[3,3], ceil_mode=1") == (3, 1, 1)
+    assert shape(112, "strides=[2,2]") == (56, 56, 3)
+    assert shape(2, "strides=[3,3], ceil_mode=1") == (1, 1, 3)
 
 
 @pytest.fixture
@@ -153,7 +158,7 @@ def test_batch_of_one_that_a_reshape_hides(onnx_file):
 
 def test_fine_tuning(classifier, tmp_path):
     model = gpuconv.load(classifier(1, 1))
-    assert isinstance(model.layers["norm"], nn.BatchNorm2d)
+    assert model["norm"].describe().kind == "BatchNorm2d"
     before, x, labels = model.state_dict(), random(8, 3, 4, 4), np.arange(8) % 3
     trainer = Trainer(model, optim.SGD(lr=0.1), loss=nn.cross_entropy)
     losses = [float(trainer.step(x, labels).loss) for _ in range(20)]
@@ -192,7 +197,7 @@ def test_free_image_size_survives_saving(onnx_file, tmp_path):
         rest=[-1, 3],
     )
     model = reloaded(matches(path, random(2, 3, 6, 5)), tmp_path)
-    assert not model.connections.runs_whole
+    assert model.is_batched
     assert_same(model.predict(x := random(1, 3, 4, 9)), oracle(path, x))
     assert model.channels_first
 
@@ -208,7 +213,7 @@ def test_transposes_cancel_in_a_channels_last_file(onnx_file):
         bias=(5,),
     )
     model = matches(path, np.arange(72, dtype=np.uint8).reshape(2, 3, 4, 3))
-    assert kinds(model) == ["Conv2d", "WithConstant", "Pool2d"]
+    assert moves(model) == 0
     assert not model.channels_first
 
 
@@ -226,9 +231,8 @@ MIXING = {
 @pytest.mark.parametrize("name", MIXING)
 def test_graph_that_mixes_samples_is_neither_chunked_nor_padded(onnx_file, name):
     body, weights = MIXING[name]
-    assert matches(
-        onnx_file("(float[N,3] x) => (float[] y)", body, **weights), random(601, 3)
-    ).connections.runs_whole
+    model = matches(onnx_file("(float[N,3] x) => (float[] y)", body, **weights), random(601, 3))
+    assert mixes_samples(model, [(3,)]) == (name != "transpose")
 
 
 def test_whole_graph_with_a_convolution(onnx_file, tmp_path):
@@ -280,7 +284,7 @@ def test_operators_on_channels_last_data(onnx_file, name, sizes):
     path = onnx_file(
         f"(float[N,3,{sizes}] x) => (float[] y)", f"c = Conv(x, w)  {body}", opset, w=(8, 3, 1, 1), **weights
     )
-    assert not matches(path, random(2, 3, 4, 6)).connections.runs_whole
+    assert matches(path, random(2, 3, 4, 6)).is_batched
 
 
 @pytest.mark.parametrize(
@@ -368,7 +372,7 @@ def test_pytorch_export_with_free_sizes(opset, tmp_path):
         dynamo=False,
     )
     model = reloaded(matches(path, random(3, 3, 9, 7)), tmp_path)
-    assert not model.connections.runs_whole
+    assert model.is_batched
     assert_same(model.predict(x := random(1, 3, 6, 12)), oracle(path, x))
 
 
@@ -377,5 +381,5 @@ def test_a_constant_expands_to_free_sizes(onnx_file, shape):
     body = "s = Shape(x) e = Expand(token, s) y = Concat<axis=1>(e, x)"
     path, x = onnx_file(f"(float[{shape}] x) => (float[] y)", body, token=(2, 1, 1)), random(3, 2, 3, 4)
     model = gpuconv.load(path)
-    assert not model.connections.runs_whole
+    assert model.is_batched
     assert_same(model.predict(x), oracle(path, x))

@@ -1,5 +1,7 @@
 """ONNX's own node tests and light networks."""
 
+import math
+import re
 import warnings
 from pathlib import Path
 
@@ -31,6 +33,17 @@ CNN_OPERATORS = {
     *("Concat", "Split", "Slice", "Pad", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),
     *("DepthToSpace", "Resize", "Dropout", "Identity"),
 }
+# Each cause for which a node test may be refused, and those tests' names.
+REFUSALS = {
+    "an empty tensor": "empty|zero_size|allowzero_reordered|start_out_of_bounds",
+    "training mode": "training",
+    "an output that is not floats": "dropout.*mask|with_argmax|^test_(less|greater|equal)",
+    "the outputs Mean and InvStdDev": "layer_normalization",
+    "ONNX Runtime disagrees": "large_count_include_pad_is_1_ceil_mode_is_True|downsample_scales_(linear|cubic)_align",
+    "not built": "convtranspose_3d|tf_crop_and_resize",
+    "built only for sizes and constants": "reduce_prod|range_float",
+}
+NEEDS_CONSTANTS = "conv|batchnorm|instancenorm|constant_pad|resize.*scales"
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 
 
@@ -70,34 +83,54 @@ def outcome(case, folder, feed_all_floats):
     try:
         result = gpuconv.load(folder / "node.onnx").predict(*fed)
     except gpuconv.Error as error:
-        return "refused" if "'under test'" in str(error) or "empty" in str(error) else str(error)
+        return "refused" if re.search("'under test'|empty|not a tensor of floats", str(error)) else str(error)
     for got, wanted in zip(result if isinstance(result, tuple) else [result], expected, strict=True):
         if got.shape != wanted.shape or not np.allclose(got, wanted, case.rtol, 1e-6, equal_nan=True):
             return "wrong"
     return "passed"
 
 
-def outcomes(cases, kinds, folder, feed_all_floats=False):
+def check(cases, kinds, folder, feed_all_floats=False):
     chosen = [case for case in cases if case.model.graph.node[0].op_type in kinds]
     results = {case.name: outcome(case, folder, feed_all_floats) for case in chosen}
-    refused = [name for name, it in results.items() if it == "refused"]
-    print(f"{len(results) - len(refused)} of {len(results)} run. Refused: {' '.join(refused)}")
-    assert not {name: it for name, it in results.items() if it not in {"passed", "refused"}}
-    return 1 - len(refused) / len(results)
+    listed = "|".join([*REFUSALS.values(), *[NEEDS_CONSTANTS] * feed_all_floats])
+    failed = {name: result for name, result in results.items() if result != "passed"}
+    print(f"{len(results) - len(failed)} of {len(results)} pass")
+    assert len(failed) < len(results)
+    assert not {name: why for name, why in failed.items() if why != "refused" or not re.search(listed, name)}
 
 
 def test_cnn_operators(cases, tmp_path):
-    assert outcomes(cases, CNN_OPERATORS, tmp_path) >= 0.9
+    check(cases, CNN_OPERATORS, tmp_path)
 
 
 def test_the_other_operators(cases, tmp_path):
     kinds = {kind for kind, operator in translation.OPERATORS.items() if operator.convert}
-    assert outcomes(cases, kinds - CNN_OPERATORS - {"Shape", "Size", "Cast", "CastLike"}, tmp_path) >= 0.5
+    check(cases, kinds - CNN_OPERATORS - {"Shape", "Size", "Cast", "CastLike"}, tmp_path)
 
 
 def test_with_every_float_input_fed(cases, tmp_path):
     several = [case for case in cases if sum(map(is_float32, case.data_sets[0][0])) > 1]
-    assert outcomes(several, CNN_OPERATORS, tmp_path, feed_all_floats=True) >= 0.5
+    check(several, CNN_OPERATORS, tmp_path, feed_all_floats=True)
+
+
+def with_random_weights(model):
+    """The light networks fill their weights with one number, so all their classes get the same score."""
+    graph, rng = model.graph, np.random.default_rng(0)
+    shapes = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
+        shape = shapes[node.input[0]].tolist()
+        values = rng.random(shape, np.float32)
+        is_filters = sum(size > 1 for size in shape) > 1
+        fan_in = math.prod(shape[1:] if shape[0] > 1 else shape[-1:])
+        weights = (2 * values - 1) * math.sqrt(6 / fan_in) if is_filters else 0.5 + values / 2
+        graph.initializer.append(numpy_helper.from_array(weights, node.output[0]))
+        graph.input.append(onnx.helper.make_tensor_value_info(node.output[0], onnx.TensorProto.FLOAT, shape))
+        graph.node.remove(node)
+    if graph.node[-1].op_type == "Softmax":
+        graph.node[-1].op_type = "Identity"
+        graph.node[-1].ClearField("attribute")
+    return model
 
 
 @pytest.mark.parametrize(
@@ -107,10 +140,13 @@ def test_with_every_float_input_fed(cases, tmp_path):
         *("squeezenet", "vgg19", "zfnet512"),
     ],
 )
-def test_light_network(name):
-    model = gpuconv.load(LIGHT / f"light_{name}.onnx")
-    # The input from which ONNX's test runner made the stored output.
-    x = (np.arange(3 * 224 * 224) / (3 * 224 * 224)).reshape(1, 3, 224, 224).astype(np.float32)
-    expected = numpy_helper.to_array(onnx.load_tensor(LIGHT / f"light_{name}_output_0.pb"))
-    assert not model.connections.runs_whole
+def test_light_network(name, tmp_path):
+    onnx.save(with_random_weights(onnx.load(LIGHT / f"light_{name}.onnx")), path := tmp_path / "light.onnx")
+    session = pytest.importorskip("onnxruntime").InferenceSession(path)
+    x = np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)
+    [expected] = session.run(None, {session.get_inputs()[0].name: x})
+    model = gpuconv.load(path)
+    path.unlink()
+    assert model.is_batched
+    assert expected.std() > 0.1 * np.abs(expected).mean()
     assert relative_error(model.predict(x), expected) < 1e-4

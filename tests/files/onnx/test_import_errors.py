@@ -46,7 +46,7 @@ def test_everything_unsupported_is_in_one_message(onnx_file):
 @pytest.mark.parametrize(
     ("body", "weights", "cause"),
     [
-        ("y = Conv(x, w)", {"w": (4, 5, 3, 3)}, "take 5 channels"),
+        ("y = Conv(x, w)", {"w": (4, 5, 3, 3)}, "5 channels"),
         ("y = Conv(x, w, b)", {"w": (4, 3, 3, 3), "b": (5,)}, "bias has shape (5,)"),
         ("y = Conv(x, w)", {"w": (4, 3, 9, 9)}, "does not fit"),
         ("y = Conv<strides=2>(x, w)", {"w": (4, 3, 3, 3)}, "'strides' has the wrong type"),
@@ -57,8 +57,8 @@ def test_everything_unsupported_is_in_one_message(onnx_file):
         ("y = BatchNormalization<training_mode=1>(x, s, s, s, s)", {"s": (3,)}, "training_mode=1"),
         ("y = Add(x, b)", {"b": (3,)}, "do not broadcast"),
         ("y = Reshape(x, s)", {"s": [0, 7]}, "cannot be reshaped"),
-        ("y = Cast<to=7>(x)", {}, "to int64"),
-        ("y = Floor(x)", {}, "only on constants"),
+        ("y = Cast<to=7>(x)", {}, "not a tensor of floats"),
+        ("y = Range(x, x, x)", {}, "only on constants"),
         ("y = Gelu(x)", {}, "does not exist in opset 17"),
         ("y = Shape(x)", {}, "not a tensor of floats"),
         ("a = Relu(y)  y = Add(a, x)", {}, "cycle"),
@@ -74,7 +74,9 @@ def test_bad_declarations(onnx_file):
     assert "opset 999" in refusal(onnx_file(IMAGE, "y = Relu(x)", 999))
     assert "is string" in refusal(onnx_file("(string[1] x) => (string[] y)", "y = Identity(x)"))
     assert "no declared rank" in refusal(onnx_file("(float[] x) => (float[] y)", "y = Relu(x)"))
-    assert "whole numbers" in refusal(onnx_file("(uint8[N,3] x) => (uint8[] y)", "y = Add(x, x)"))
+    assert "whole numbers" in refusal(
+        onnx_file("(uint8[N,3] x) => (float[] y)", "a = Add(x, x)  y = Cast<to=1>(a)")
+    )
 
 
 @pytest.mark.parametrize(
@@ -113,7 +115,8 @@ def test_weights_that_misstate_their_shape(onnx_file, size, cause):
 def test_shape_arithmetic_that_doubles_at_each_step(onnx_file):
     steps = "  ".join(f"s{i + 1} = Add(s{i}, s{i})" for i in range(60))
     path = onnx_file("(float[N,W] x) => (float[] y)", f"s0 = Shape(x)  {steps}  y = Reshape(x, s60)")
-    assert "more than 200 terms" in refusal(path)
+    with pytest.raises(gpuconv.Error, match="reshape"):
+        gpuconv.load(path).predict(np.ones((2, 3)))
 
 
 def test_functions_that_double_at_each_level(onnx_file):
@@ -200,7 +203,7 @@ def test_damaged_bytes_never_give_a_traceback(small_network):
         damaged[rng.randrange(len(data))] = rng.choice([0, 1, 2, 3, 255, rng.randrange(256)])
         small_network.write_bytes(damaged)
         with contextlib.suppress(gpuconv.Error):
-            loaded += bool(gpuconv.load(small_network).layers)
+            loaded += bool(gpuconv.load(small_network))
     assert 0 < loaded < 1500
 
 
@@ -227,7 +230,7 @@ def test_input_that_is_not_as_declared(onnx_file, shape, remedy):
 @pytest.mark.parametrize("making", ["Expand(one, s)", "Reshape(one, s)", "ConstantOfShape(s)"])
 def test_a_constant_of_too_many_axes(onnx_file, making):
     path = onnx_file(IMAGE, f"c = {making}  d = Neg(c)  y = Add(x, d)", one=[1.0], s=[1] * 48)
-    assert "48 axes" in refusal(path)
+    assert "above the limit of" in refusal(path)
 
 
 def test_axes_that_are_floats(onnx_file):

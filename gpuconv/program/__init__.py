@@ -1,0 +1,1 @@
+"""The one form of a model: recording it, replaying it, and the passes from there to a graph."""

@@ -1,0 +1,129 @@
+"""A model as plain data. It holds for any input size, and in training as in evaluation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gpuconv.primitives.base import PRIMITIVES, Numbers
+
+INPUT, PARAMETER, CONSTANT = "input", "parameter", "constant"
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """Values are numbered as the instructions that make them, and the inputs come first."""
+
+    primitive: str
+    """A key of PRIMITIVES, or INPUT, or PARAMETER with the attribute "name", or CONSTANT with "index"."""
+    inputs: tuple[int, ...] = ()
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    sized: Mapping[str, int] = field(default_factory=dict)
+    """The attributes that follow from sizes, each with the value that holds it."""
+    origin: str = ""
+    """The user's line, for an instruction through which no gradient flows. It is not saved."""
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        return (*self.inputs, *self.sized.values())
+
+
+@dataclass(frozen=True)
+class Call:
+    """The instructions from `start` up to `stop`, which one use of a module or of an operator added."""
+
+    name: str
+    kind: str
+    module: str | None
+    """Its path in the model, if it is one of the model's own."""
+    is_layer: bool
+    """A layer is the unit that summaries and the viewer show. Other calls are blocks of them."""
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    returns_tuple: bool
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    instructions: tuple[Instruction, ...]
+    constants: tuple[Numbers, ...]
+    calls: tuple[Call, ...]
+    """In the order in which they ended, so a block follows its layers."""
+    outputs: tuple[int, ...]
+    returns_tuple: bool
+    is_batched: bool = True
+    """If not, its inputs and outputs are arrays of any shape, with no axis of samples."""
+
+    @property
+    def input_count(self) -> int:
+        return sum(instruction.primitive == INPUT for instruction in self.instructions)
+
+    @property
+    def whole(self) -> Call:
+        """All of it, as one call."""
+        inputs, stop = tuple(range(self.input_count)), len(self.instructions)
+        return Call("", "", "", False, inputs, self.outputs, self.returns_tuple, len(inputs), stop)
+
+    def ending_at(self, outputs: Sequence[int]) -> "Program":
+        """The part that computes these values."""
+        if any(instruction.primitive == "each_sample" for instruction in self.instructions):
+            closed, endings = self._for_all_samples(outputs)
+            return closed._cut(endings, max(outputs))
+        return self._cut(outputs, max(outputs))
+
+    def _cut(self, outputs: Sequence[int], last_guard: int) -> "Program":
+        needed = {*outputs, *range(self.input_count)}
+        for number, instruction in reversed(list(enumerate(self.instructions))):
+            is_guard = instruction.primitive in PRIMITIVES and PRIMITIVES[instruction.primitive].is_guard
+            if number in needed or (is_guard and number < last_guard):
+                needed.update((number, *instruction.sources))
+        new = {old: number for number, old in enumerate(sorted(needed))}
+        before = [0]
+        for number in range(len(self.instructions)):
+            before.append(before[-1] + (number in needed))
+
+        def renumbered(numbers: Sequence[int]) -> tuple[int, ...]:
+            return tuple(new[number] for number in numbers if number in new)
+
+        instructions = tuple(
+            replace(
+                kept, inputs=renumbered(kept.inputs), sized={name: new[x] for name, x in kept.sized.items()}
+            )
+            for kept in map(self.instructions.__getitem__, new)
+        )
+        calls = tuple(
+            replace(
+                call,
+                inputs=renumbered(call.inputs),
+                outputs=renumbered(call.outputs),
+                start=before[call.start],
+                stop=before[call.stop],
+            )
+            for call in self.calls
+            if needed.intersection(call.outputs)
+        )
+        return replace(
+            self,
+            instructions=instructions,
+            calls=calls,
+            outputs=renumbered(outputs),
+            returns_tuple=len(outputs) > 1,
+        )
+
+    def _for_all_samples(self, values: Sequence[int]) -> tuple["Program", list[int]]:
+        """A value that is for one sample at a time needs an AllSamples before it can be an output."""
+        batches: dict[int, int] = {}
+        for number, instruction in enumerate(self.instructions):
+            if instruction.primitive == "each_sample":
+                batches[number] = instruction.inputs[0]
+            elif instruction.primitive != "all_samples" and (found := batches.keys() & instruction.inputs):
+                batches[number] = batches[min(found)]
+        endings = [
+            Instruction("all_samples", (x, batches[x])) if x in batches else Instruction("identity", (x,))
+            for x in values
+        ]
+        count = len(self.instructions)
+        return replace(self, instructions=(*self.instructions, *endings)), list(
+            range(count, count + len(endings))
+        )
