@@ -183,17 +183,17 @@ PUBLISHED = {
 def _departing(recipe: Recipe) -> Recipe:
     if recipe.preprocessing is standardised:
         return recipe  # These have batch norm and one cycle, and are steady as they are.
-    # Without it, all but this one spend most or all of a short run at chance.
-    needs_batch_norm = recipe.network is not models.maxout_mnist
-    # Squeezed into a short run, this exponential decay ends the learning before that has begun.
-    rule = _falling_line if recipe.rule is _maxout_mnist else recipe.rule
+    # The others sit at chance without batch norm. The maxout networks do with it, with whitened images,
+    # and with their own schedules squeezed into a short run.
+    is_maxout = recipe.network in {models.maxout_mnist, models.maxout_cifar}
+    keeps_pixels = not is_maxout and recipe.preprocessing is not unit_range
     return replace(
         recipe,
-        network=steadied(recipe.network, needs_batch_norm),
-        preprocessing=standardised if recipe.preprocessing is unit_range else recipe.preprocessing,
-        rule=warmed_up(rule),
+        network=steadied(recipe.network, batch_norm=not is_maxout),
+        preprocessing=recipe.preprocessing if keeps_pixels else standardised,
+        rule=warmed_up(_falling_line if is_maxout else recipe.rule),
         # Clipping makes this rate safe, also for a small batch, whose gradients are longer.
-        lr=max(recipe.lr, 0.1),
+        lr=0.1 if is_maxout else max(recipe.lr, 0.1),
         clip_norm=1.0,
     )
 

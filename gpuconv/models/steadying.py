@@ -68,6 +68,5 @@ def _rebuilt(block: nn.Sequential, head: nn.Module, batch_norm: bool) -> nn.Sequ
         layers[name] = _rebuilt(layer, head, batch_norm) if isinstance(layer, nn.Sequential) else layer
         if batch_norm and isinstance(layer, nn.Conv2d) and layer is not head:
             layers[f"{name}_norm"] = nn.BatchNorm2d(layer.out_channels)
-            # Batch norm would cancel it, unless it chooses between a maxout's pieces.
-            layer.bias = layer.bias if isinstance(layer, nn.MaxoutConv2d) else None
+            layer.bias = None  # Batch norm would cancel it.
     return nn.Sequential(layers)

@@ -24,13 +24,21 @@ RUNS = {
     "nin-mnist": ("mnist", 28, 200, 5),
     "maxout-mnist": ("mnist", 28, 200, 5),
     "nin-cifar10": ("cifar10", 32, 200, 3),
-    **dict.fromkeys(("nin-cifar10-augmented", "nin-cifar100", "resnet9-cifar10"), ("cifar10", 16, 200, 1)),
+    **dict.fromkeys(
+        ("nin-cifar10-augmented", "nin-cifar100", "resnet9-cifar10", "maxout-cifar10"),
+        ("cifar10", 16, 200, 1),
+    ),
 }
 RUNS |= {name: ("mnist", 16, 100, 1) for name in RECIPES if name not in RUNS}
 
 
+def marked(name, seed):
+    is_quick = seed == 0 and name in {"nin-mnist", "maxout-mnist", "nin-small", "demo"}
+    return pytest.param(name, seed, marks=[] if is_quick else pytest.mark.long)
+
+
 @pytest.mark.parametrize(
-    ("name", "seed"), [(name, seed) for name, (*_, seeds) in RUNS.items() for seed in range(seeds)]
+    ("name", "seed"), [marked(name, seed) for name, (*_, seeds) in RUNS.items() for seed in range(seeds)]
 )
 def test_a_recipe_learns_in_a_few_small_steps(name, seed):
     source, side, steps, _ = RUNS[name]
@@ -44,6 +52,7 @@ def test_a_recipe_learns_in_a_few_small_steps(name, seed):
     assert accuracy > LEAST[source]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("command", "source", "least"),
     [

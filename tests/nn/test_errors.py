@@ -65,7 +65,7 @@ def test_bad_argument(make, message):
         (classifier, IMAGES.astype(complex), "dtype complex128"),
         (classifier, [[1, 2], [3]], "same shape"),
         (classifier, np.zeros(5), "Pass a batch"),
-        (lambda: nn.Linear(3, 2), IMAGES, "nn.Flatten"),
+        (lambda: nn.Linear(192, 2), IMAGES, "nn.Flatten"),
         (lambda: nn.Maxout(2), IMAGES, "3 channels do not divide"),
         (lambda: module(lambda x: x if x > 0 else -x), IMAGES, "cannot branch"),
         (lambda: module(lambda x: x + nn.MaxPool2d(2)(x)), IMAGES, "layer 'add'.*differ"),

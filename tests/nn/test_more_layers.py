@@ -67,7 +67,7 @@ def test_arguments_survive_saving(tmp_path):
     ("make", "message"),
     [
         (lambda: nn.Softmax(dim=1), "Use dim=-1 for the channels"),
-        (lambda: nn.Softmax(dim=0), "not an axis of one sample"),
+        (lambda: nn.Softmax(dim=4), "axis"),
         (lambda: nn.PReLU(5), "takes 5 channels"),
         (lambda: nn.GELU("fast"), "approximate must be one of"),
         (lambda: nn.Hardtanh(1, 0), "must be below"),

@@ -32,7 +32,8 @@ def _train_in_half(device):
         nn.Dropout(),
         nn.GlobalAvgPool(),
     )
-    trainer = Trainer(model, optim.caffe.SGD(0.1, 0.9), device=device, clip_norm=1.0, mixed_precision=True)
+    options = {"metrics": {"hinge": nn.multi_margin_loss}, "clip_norm": 1.0, "mixed_precision": True}
+    trainer = Trainer(model, optim.caffe.SGD(0.1, 0.9), device=device, **options)
     with compiling(algorithm=Algorithm(2, 2)):
         trainer.step(np.zeros((2, 6, 6, 3), np.uint8), [0, 1])
 

@@ -96,7 +96,7 @@ def test_validation_only_takes_the_centre():
 def test_a_model_trained_on_crops_is_saved_and_shown_at_their_size(tmp_path):
     class Look(Observer):
         def started(self, run):
-            self.images = run.validation[0][0], run.examples[0][:1][0]
+            self.images = run.validation.inputs[0][0], run.examples.inputs[0][:1][0]
 
     model, data = nn.Sequential(nn.Flatten(), nn.Linear(18, 2)), (IMAGE[None], [1])
     trainer = Trainer(model, optim.SGD(lr=1e-5), augment=[Crop((2, 3))])
