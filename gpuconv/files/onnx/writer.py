@@ -53,18 +53,18 @@ def _graph(bound: Bound) -> GraphProto:
     op.names |= {x: port.name for x, port in zip(inputs, ports[0], strict=True)}
 
     needed = {x for x in ancestors(outputs) if x.inputs and not x.is_known}
-
-    def write_all(value: Value) -> None:
-        if value in needed and value not in op.names:
-            for x in value.inputs:
-                write_all(x)
-            op.names[value] = write_value(op, value)
-
     for op.scope, value in zip([*tape.scopes, *["output"] * len(outputs)], [*placed, *outputs], strict=True):
-        write_all(value)
+        _write_with_inputs(op, value, needed)
     for port, x in zip(ports[1], outputs, strict=True):
         op.Identity(x, output=port.name)
     return helper.make_graph(op.nodes, "model", *ports, op.initialisers)
+
+
+def _write_with_inputs(op: GraphWriter, value: Value, needed: set[Value]) -> None:
+    if value in needed and value not in op.names:
+        for x in value.inputs:
+            _write_with_inputs(op, x, needed)
+        op.names[value] = write_value(op, value)
 
 
 def _port(name: str, x: Value) -> ValueInfoProto:
