@@ -202,6 +202,10 @@ CASES = (
     Case(
         "binary-entropy", dense(5, 10), (7, 5), loss=_loss("binary_cross_entropy_with_logits"), labels=False
     ),
+    Case("dice", conv(6, 3, 1), MAP, loss=_loss("dice_loss")),
+    Case(
+        "kl", dense(5, 10), (7, 5), loss=_loss("kl_div", reduction="batchmean", log_target=True), labels=False
+    ),
     Case("l1", dense(5, 10), (7, 5), loss=_loss("l1_loss"), labels=False),
     Case("smooth-l1", dense(5, 10), (7, 5), loss=_loss("smooth_l1_loss", beta=0.7), labels=False),
     Case("multi-margin", dense(5, 10), (7, 5), loss=_loss("multi_margin_loss", margin=0.7)),

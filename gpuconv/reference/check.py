@@ -71,11 +71,15 @@ def check_training(it: Training, device: Device) -> dict[str, float]:
 
 def check_dropout(device: Device) -> dict[str, float]:
     """There is no reference mask, but one mask must serve both passes and keep the right share."""
-    x, upstream = np.random.default_rng(0).uniform(1, 2, (2, 100, 101)).astype(np.float32)
-    result = pullback(nn.Dropout(0.25), [x], upstream, device=device)
-    gain = (result.output != 0) / 0.75
-    errors = relative_errors(named(*result), named(x * gain, [upstream * gain], {}))
-    return errors | {"share kept": 0.0 if abs(gain.mean() - 1) < 0.04 else math.inf}
+    x, upstream = np.random.default_rng(0).uniform(1, 2, (2, 5000, 1, 2, 5)).astype(np.float32)
+    errors = {}
+    for kind, together in (nn.Dropout, ()), (nn.Dropout2d, (1, 2)), (nn.DropPath, (1, 2, 3)):
+        result = pullback(kind(0.25), [x], upstream, device=device)
+        gain = (result.output != 0).all(together, keepdims=True) / 0.75
+        found = relative_errors(named(*result), named(x * gain, [upstream * gain], {}))
+        found["share kept"] = 0.0 if abs(gain.mean() - 1) < 0.04 else math.inf
+        errors |= {f"{kind.__name__} {name}": error for name, error in found.items()}
+    return errors
 
 
 def check_nans(device: Device) -> dict[str, float]:

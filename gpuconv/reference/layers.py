@@ -65,6 +65,8 @@ Softplus = _stateless(activations.softplus)
 ZeroPad2d = _stateless(axes.pad)
 
 binary_cross_entropy_with_logits = loss.binary_cross_entropy_with_logits
+dice_loss = loss.dice_loss
+kl_div = loss.kl_div
 l1_loss = loss.l1_loss
 smooth_l1_loss = loss.smooth_l1_loss
 cross_entropy = loss.cross_entropy

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .activations import softmax
 from .arrays import Array, Result
 
 
@@ -55,3 +56,17 @@ def smooth_l1_loss(output: Array, target: Array, beta: float = 1.0) -> Result:
 def binary_cross_entropy_with_logits(logits: Array, target: Array) -> Result:
     each = np.logaddexp(0, logits) - logits * target
     return np.asarray(each.mean()), lambda dy: [dy * (1 / (1 + np.exp(-logits)) - target) / each.size]
+
+
+def kl_div(log_p: Array, log_q: Array, reduction: str, log_target: bool) -> Result:
+    assert (reduction, log_target) == ("batchmean", True), "the only form that has a reference"
+    share = np.exp(log_q) / len(log_p)
+    return np.asarray((share * (log_q - log_p)).sum()), lambda dy: [-dy * share]
+
+
+def dice_loss(logits: Array, labels: Array) -> Result:
+    true, places = _one_hot(labels, logits.shape[-1]), tuple(range(labels.ndim))
+    p, pullback = softmax(logits)
+    overlaps, areas = 2 * (p * true).sum(places) + 1, (p + true).sum(places) + 1
+    slope = (overlaps / areas - 2 * true) / areas / len(areas)
+    return np.asarray(1 - (overlaps / areas).mean()), lambda dy: pullback(dy * slope)

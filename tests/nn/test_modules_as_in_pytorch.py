@@ -5,7 +5,6 @@ import pytest
 
 import gpuconv
 from gpuconv import Error, Trainer, nn, optim
-from gpuconv.nn.pullback import pullback
 from gpuconv.reference.case import function, wired
 
 X = np.random.default_rng(0).standard_normal((5, 6, 7, 3), np.float32)
@@ -168,13 +167,3 @@ def test_a_loss_with_no_gradient_names_its_line():
 
     with pytest.raises(Error, match=rf"softmax.*line {loss.__code__.co_firstlineno + 1}"):
         Trainer(network(), optim.SGD(0.1), loss).step(X, LABELS)
-
-
-@pytest.mark.parametrize(("layer", "axes"), [(nn.Dropout2d, (1, 2)), (nn.DropPath, (1, 2, 3))])
-def test_whole_maps_or_samples_are_dropped(layer, axes):
-    ones = np.ones((400, 2, 3, 5), np.float32)
-    kept = pullback(layer(0.25), [ones], ones).output
-    np.testing.assert_array_equal(kept.min(axes), kept.max(axes))
-    assert set(np.unique(kept)) == {0, np.float32(1 / 0.75)}
-    assert kept.mean() == pytest.approx(1, abs=0.1)
-    np.testing.assert_array_equal(layer(0.25).predict(ones), ones)

@@ -86,6 +86,11 @@ def cross_entropy(scores, labels, weight=None, **options):
     return torch.nn.functional.cross_entropy(scores.movedim(-1, 1), labels, weight, **options)
 
 
+def dice_loss(scores, labels):
+    p, true = scores.softmax(-1).flatten(0, -2), torch.eye(scores.shape[-1])[labels.flatten()]
+    return 1 - ((2 * (p * true).sum(0) + 1) / ((p + true).sum(0) + 1)).mean()
+
+
 vars(TORCH).update(
     ContrastNorm=lambda scale=55.0: Function(partial(contrast_norm, scale=scale)),
     GlobalAvgPool=lambda: Function(lambda x: x.mean(dim=(1, 2))),
@@ -100,6 +105,7 @@ vars(TORCH).update(
     ZCA=ZCA,
     concat=lambda xs, axis=-1: torch.cat(xs, axis),
     cross_entropy=cross_entropy,
+    dice_loss=dice_loss,
     maximum=lambda *xs: reduce(lambda best, x: torch.where(x > best, x, best), xs),
     minimum=lambda a, b: torch.where(b < a, b, a),
     where=torch.where,

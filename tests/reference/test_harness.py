@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpuconv import reference
+from gpuconv import nn, reference
+from gpuconv.reference import layers
 from gpuconv.reference.arrays import failures, relative_error, relative_errors
 from gpuconv.reference.case import Case
 from gpuconv.reference.cases import CASES, chain, conv, maxout, norm, relu
+from gpuconv.reference.tape import Tensor
 
 
 def test_error_is_relative_l2():
@@ -73,3 +75,22 @@ def values(*numbers):
 )
 def test_a_case_that_rounding_could_upset_is_not_steady(case, is_steady):
     assert case.is_steady() == is_steady
+
+
+def test_the_case_table_has_every_layer_and_loss():
+    class Recorder:
+        def __getattr__(self, name):
+            used.add(name)
+            return getattr(layers, name)
+
+    # Dropout has a check of its own.
+    used = {"Dropout", "Dropout2d", "DropPath"}
+    for case in CASES:
+        case.build(Recorder())(*(Tensor(np.ones(shape)) for shape in case.shapes))
+        if case.loss:
+            case.loss(Recorder())
+    public = {name: getattr(nn, name) for name in nn.__all__}
+    wanted = {
+        name for name, x in public.items() if getattr(x, "is_layer", False) or x.__module__.endswith("losses")
+    }
+    assert not wanted - used
