@@ -85,6 +85,7 @@ curves = side_by_side(
     *map(layer, ("GELU", "Mish", "Sigmoid", "SiLU", "Softplus", "Tanh")),
 )
 weighted_entropy = _loss("cross_entropy", label_smoothing=0.1, weight=(1.0, 0.5, 2.0), ignore_index=2)
+divergence = _loss("kl_div", reduction="batchmean", log_target=True)
 pads = chain(*(layer(f"{kind}Pad2d", (2, 1, 0, 3)) for kind in ("Reflection", "Zero", "Replication")))
 signal_layers = chain(
     layer("Conv1d", 3, 6, 3, padding=1, dilation=2),
@@ -203,9 +204,7 @@ CASES = (
         "binary-entropy", dense(5, 10), (7, 5), loss=_loss("binary_cross_entropy_with_logits"), labels=False
     ),
     Case("dice", conv(6, 3, 1), MAP, loss=_loss("dice_loss")),
-    Case(
-        "kl", dense(5, 10), (7, 5), loss=_loss("kl_div", reduction="batchmean", log_target=True), labels=False
-    ),
+    Case("kl", dense(5, 10), (7, 5), loss=divergence, labels=False),
     Case("l1", dense(5, 10), (7, 5), loss=_loss("l1_loss"), labels=False),
     Case("smooth-l1", dense(5, 10), (7, 5), loss=_loss("smooth_l1_loss", beta=0.7), labels=False),
     Case("multi-margin", dense(5, 10), (7, 5), loss=_loss("multi_margin_loss", margin=0.7)),

@@ -39,7 +39,7 @@ REFUSALS = {
     "training mode": "training",
     "an output that is not floats": "dropout.*mask|with_argmax|^test_(less|greater|equal)",
     "the outputs Mean and InvStdDev": "layer_normalization",
-    "ONNX Runtime disagrees": "large_count_include_pad_is_1_ceil.*True|downsample_scales_(linear|cubic)_align",
+    "ONNX Runtime disagrees": "count_include_pad_is_1_ceil.*True|downsample_scales_(linear|cubic)_align",
     "not built": "convtranspose_3d|tf_crop_and_resize",
     "built only for sizes and constants": "reduce_prod|range_float",
 }
