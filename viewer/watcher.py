@@ -61,7 +61,7 @@ class Watcher(Observer):
         """Start showing these examples, for a run of `length` steps if that is known."""
         model, device, labels = trainer.model, trainer.device, examples.targets[0]
         self._device = device
-        objective = Objective(trainer, examples.form, min(examples.length, 2), training=False, augments=False)
+        objective = Objective(trainer, examples.spec, min(examples.length, 2), training=False, augments=False)
         objective.check(examples)
         classifies = (
             any(target == 0 for target, _ in objective.label_ranges) and math.prod(labels.shape[1:]) == 1
@@ -75,7 +75,7 @@ class Watcher(Observer):
             return
         atexit.register(self.close)
         with self._harmless():
-            network = Network(model, [form.shape for form in examples.form.inputs], classifies)
+            network = Network(model, [spec.shape for spec in examples.spec.inputs], classifies)
             probes = Probes.from_arrays(model, examples.inputs, labels if classifies else None)
             progress = Progress(trainer, [*objective.metrics], length)
             scene = Scene(Inspector(network, probes, device), str(self._out or "training"), progress)

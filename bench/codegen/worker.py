@@ -16,8 +16,8 @@ from gpuconv.compiler.dispatch import pieces
 from gpuconv.compiler.pipeline import Compiled, compile_graph
 from gpuconv.gpu import Device, Shader, open_device
 from gpuconv.nn.lowered import Lowered
-from gpuconv.nn.samples import Form
-from gpuconv.training.examples import BatchForm
+from gpuconv.nn.samples import TensorSpec
+from gpuconv.training.examples import BatchSpec
 
 from ..networks import NETWORKS
 from ..rows import Row
@@ -45,10 +45,10 @@ def listing_of(shader: Shader, device: Device) -> Listing:
 
 def _step(row: Row, device: Device, half: bool) -> tuple[Compiled, Callable[[], Plan]]:
     """The step with no shader compiled yet, and the call that makes its plan."""
-    model, images = NETWORKS[row.network].build(nn, True), Form(row.image_shape, False)
+    model, images = NETWORKS[row.network].build(nn, True), TensorSpec(row.image_shape, False)
     if row.task == "train":
         trainer = Trainer(model, optim.SGD(0.01, 0.9), device=device, mixed_precision=half)
-        step = trainer.compiled("step", BatchForm((images,), (Form((), False),)), row.batch)
+        step = trainer.compiled("step", BatchSpec((images,), (TensorSpec((), False),)), row.batch)
         return step.compiled(), lambda: step.plan
     lowered = Lowered(model, [images], row.batch)
     arguments = lowered.graph, lowered.outputs, device, False, half

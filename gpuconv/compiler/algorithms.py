@@ -13,7 +13,7 @@ from gpuconv.graph.layout import byte_size
 from gpuconv.ops.conv import Conv, ConvOp, DataGradient, Geometry, WeightGradient
 from gpuconv.ops.tiling import best_tiling
 from gpuconv.ops.window import Axis, Window
-from gpuconv.ops.winograd import MOST_POINTS, Gather, Spread, matrices
+from gpuconv.ops.winograd import MOST_POINTS, TransposedTransform, WinogradTransform, matrices
 
 # The estimates are rough, so a transform has to promise a clear gain.
 _REQUIRED_GAIN = 1.15
@@ -55,7 +55,7 @@ class Problem(NamedTuple):
 
 
 class Factored:
-    """A convolution as Spreads of its image, filters and maps, around an `inner` convolution."""
+    """A convolution as transforms of its image, filters and maps, around an `inner` convolution."""
 
     def __init__(self, problem: Problem, algorithm: Algorithm) -> None:
         it = problem.geometry
@@ -65,9 +65,9 @@ class Factored:
             (axes[0].kernel, axes[1].kernel, it.inputs, it.outputs),
             (problem.batch, *it.window.output_size(it.size), it.outputs),
         ]
-        self.image: list[Spread] = []
-        self.filters: list[Spread] = []
-        self.maps: list[Spread] = []
+        self.image: list[WinogradTransform] = []
+        self.filters: list[WinogradTransform] = []
+        self.maps: list[WinogradTransform] = []
         for side in (1, 0):
             if (tile := algorithm[side]) > 1:
                 self._transform(side, axes[side], tile)
@@ -77,8 +77,10 @@ class Factored:
             it, window=Window(*axes), size=(image[1], image[2]), groups=math.prod(image[3:-1])
         )
 
-    def roles(self, op: ConvOp) -> tuple[list[Spread], list[Spread], list[Spread]]:
-        """The Spreads of the op's two inputs, and those of its output."""
+    def roles(
+        self, op: ConvOp
+    ) -> tuple[list[WinogradTransform], list[WinogradTransform], list[WinogradTransform]]:
+        """The transforms of the op's two inputs, and those of its output."""
         if isinstance(op, WeightGradient):
             return self.image, self.maps, self.filters
         if isinstance(op, DataGradient):
@@ -88,9 +90,9 @@ class Factored:
     def _transform(self, side: int, axis: Axis, tile: int) -> None:
         image, filters, maps = self.shapes
         it, tiles = matrices(tile, axis.kernel), ceil_div(maps[1 + side], tile)
-        self.image.append(Spread(it.data, 1 + side, tile, -axis.before, tiles, image))
-        self.filters.append(Spread(it.filter, side, axis.kernel, 0, 1, filters))
-        self.maps.append(Spread(it.outputs, 1 + side, tile, 0, tiles, maps))
+        self.image.append(WinogradTransform(it.data, 1 + side, tile, -axis.before, tiles, image))
+        self.filters.append(WinogradTransform(it.filter, side, axis.kernel, 0, 1, filters))
+        self.maps.append(WinogradTransform(it.outputs, 1 + side, tile, 0, tiles, maps))
         self.shapes = [spreads[-1].spread_shape for spreads in (self.image, self.filters, self.maps)]
 
 
@@ -162,6 +164,6 @@ def choose_algorithms(
         products = graph.apply(
             replace(op, geometry=it.inner, half=False, shape=result[-1].spread_shape), *operands
         )
-        reduce(apply, map(Gather, reversed(result)), products)
+        reduce(apply, map(TransposedTransform, reversed(result)), products)
         graph.nodes[-1] = replace(graph.nodes[-1], outputs=node.outputs)
     return graph.nodes

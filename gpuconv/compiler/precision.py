@@ -37,7 +37,7 @@ def store_maps_in_half(nodes: Sequence[Node], kept: Collection[Tensor]) -> list[
     """Tensors in `kept` stay as they are, and so do those that share a buffer with a view."""
     made = {x for node in nodes for x in node.outputs}
     viewed = {x for node in nodes if node.op.is_view for x in (*node.inputs, *node.outputs)}
-    maps = {x for node in nodes for x in node.op.tolerant_tensors(node) if len(x.shape) == 4}
+    maps = {x for node in nodes for x in node.op.f16_safe_tensors(node) if len(x.shape) == 4}
     halves = {x: Tensor(x.shape, scalar="f16") for x in (maps & made) - viewed - set(kept)}
 
     def swapped(tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:

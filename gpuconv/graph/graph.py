@@ -37,7 +37,7 @@ class Op(ABC):
         """Each input's gradient, given that of the first output. Unwanted ones are pruned later."""
         raise Error(f"layer '{node.layer}' has no backward pass, so nothing before it can be trained")
 
-    def tolerant_tensors(self, node: "Node") -> Sequence[Tensor]:
+    def f16_safe_tensors(self, node: "Node") -> Sequence[Tensor]:
         """The node's tensors that mixed precision may store in 16 bits."""
         return ()
 

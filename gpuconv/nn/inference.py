@@ -16,7 +16,7 @@ from gpuconv.graph import Array, ceil_div
 from gpuconv.graph.layout import byte_size
 from gpuconv.nn.lowered import Lowered, uploads
 from gpuconv.nn.recent import Recent
-from gpuconv.nn.samples import Form, Samples, forms_of
+from gpuconv.nn.samples import Samples, TensorSpec, specs_of
 from gpuconv.nn.tracing import bind, mixes_samples
 from gpuconv.nn.tree import ModuleTree
 from gpuconv.ops.feed import Feed
@@ -35,8 +35,8 @@ class _Chunking:
     """None for a model that mixes its samples, which must all run together."""
 
     @classmethod
-    def of(cls, model: ModuleTree, forms: Sequence[Form]) -> "_Chunking":
-        if mixes_samples(model, samples := [form.shape for form in forms]):
+    def of(cls, model: ModuleTree, specs: Sequence[TensorSpec]) -> "_Chunking":
+        if mixes_samples(model, samples := [spec.shape for spec in specs]):
             return cls(None)
         values = ancestors(filter(None, bind(model, samples).tape.values))
         sample_bytes = max(_sample_bytes(value) for value in values if batch_axis(value.shape) is not None)
@@ -133,7 +133,7 @@ class Predictor:
     def outputs(self, model: ModuleTree, inputs: Sequence[Samples], choice: DeviceChoice, half: bool) -> Any:
         request = _Request(self._ready(choice, half), half)
         with self._lock:
-            runner = self._runner(model, forms_of(inputs), len(inputs[0]), request)
+            runner = self._runner(model, specs_of(inputs), len(inputs[0]), request)
             results = runner.run(inputs)
         if half and not all(np.isfinite(result).all() for result in results):
             warn(
@@ -150,7 +150,7 @@ class Predictor:
             self._ready(choice), features=True, names=None if layers is None else tuple(layers)
         )
         with self._lock:
-            runner = self._runner(model, forms_of(inputs), len(inputs[0]), request)
+            runner = self._runner(model, specs_of(inputs), len(inputs[0]), request)
             return dict(zip(runner.readouts, runner.run(inputs), strict=True))
 
     def _ready(self, choice: DeviceChoice, half: bool = False) -> Device:
@@ -160,18 +160,20 @@ class Predictor:
         self.await_training()
         return device
 
-    def _runner(self, model: ModuleTree, forms: tuple[Form, ...], count: int, request: _Request) -> _Runner:
+    def _runner(
+        self, model: ModuleTree, specs: tuple[TensorSpec, ...], count: int, request: _Request
+    ) -> _Runner:
         # A stale chunking can only suggest another batch size, so the usual call checks the model once.
-        known = model.input_shapes and self._chunkings.entries.get(forms)
-        if known and (runner := self._runners.find((forms, known.batch_size(count), request))):
+        known = model.input_shapes and self._chunkings.entries.get(specs)
+        if known and (runner := self._runners.find((specs, known.batch_size(count), request))):
             return runner
-        chunking = self._chunkings.find(forms) or self._chunkings.add(
-            forms, model, lambda: _Chunking.of(model, forms)
+        chunking = self._chunkings.find(specs) or self._chunkings.add(
+            specs, model, lambda: _Chunking.of(model, specs)
         )
         while True:
             batch = chunking.batch_size(count)
             try:
-                runner = self._compiled(model, forms, batch, request)
+                runner = self._compiled(model, specs, batch, request)
             except OutOfMemoryError:
                 if self._runners.entries:
                     self._runners.entries.clear()
@@ -180,11 +182,13 @@ class Predictor:
                 else:
                     raise
             else:
-                model.input_shapes = model.input_shapes or [form.shape for form in forms]
+                model.input_shapes = model.input_shapes or [spec.shape for spec in specs]
                 return runner
 
-    def _compiled(self, model: ModuleTree, forms: tuple[Form, ...], batch: int, request: _Request) -> _Runner:
-        key = forms, batch, request
+    def _compiled(
+        self, model: ModuleTree, specs: tuple[TensorSpec, ...], batch: int, request: _Request
+    ) -> _Runner:
+        key = specs, batch, request
         return self._runners.find(key) or self._runners.add(
-            key, model, lambda: _Runner.of(Lowered(model, forms, batch), request)
+            key, model, lambda: _Runner.of(Lowered(model, specs, batch), request)
         )

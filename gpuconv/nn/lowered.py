@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpuconv.compiler import Plan, Step
 from gpuconv.graph import Graph, Shape, Tensor
-from gpuconv.nn.samples import Form, Samples
+from gpuconv.nn.samples import Samples, TensorSpec
 from gpuconv.nn.tracing import Bound, bind
 from gpuconv.nn.tree import ModuleTree
 from gpuconv.ops.feed import Feed
@@ -25,14 +25,14 @@ class LoweredLayer(NamedTuple):
 
 class Lowered:
     def __init__(
-        self, model: ModuleTree, forms: Sequence[Form], batch: int = 1, training: bool = False
+        self, model: ModuleTree, specs: Sequence[TensorSpec], batch: int = 1, training: bool = False
     ) -> None:
         self.graph, self.batch, self.training = Graph(layer="input"), batch, training
         self.feeds: list[Feed] = []
-        self.inputs = self._feed_inputs(forms)
+        self.inputs = self._feed_inputs(specs)
         self._given = dict(enumerate(self.inputs))
         """The tensor for each input of the tape."""
-        samples = [x.shape[1:] if form.shape else () for x, form in zip(self.inputs, forms, strict=True)]
+        samples = [x.shape[1:] if spec.shape else () for x, spec in zip(self.inputs, specs, strict=True)]
         bound = None
         with suppress(NeedsExactBatchError):
             bound = self._bind(model, samples, BATCH)
@@ -81,17 +81,17 @@ class Lowered:
         turned = (self.lowering.stored(marks.get(number, number)) for number in range(len(self.inputs)))
         return [x for x in turned if len(x.shape) == 4]
 
-    def feed(self, form: Form) -> Tensor:
+    def feed(self, spec: TensorSpec) -> Tensor:
         self.graph.layer = "input"
-        self.feeds.append(Feed(self.graph, (self.batch, *(form.shape or (1,))), form.is_bytes))
+        self.feeds.append(Feed(self.graph, (self.batch, *(spec.shape or (1,))), spec.is_bytes))
         return self.feeds[-1].tensor
 
     def run(self, plan: Plan, arrays: Sequence[Samples], step: Step) -> None:
         """Queue one run of a plan of this graph, with one array for each feed."""
         plan.run(step, uploads(self.feeds, arrays))
 
-    def _feed_inputs(self, forms: Sequence[Form]) -> list[Tensor]:
-        return [*map(self.feed, forms)]
+    def _feed_inputs(self, specs: Sequence[TensorSpec]) -> list[Tensor]:
+        return [*map(self.feed, specs)]
 
     def _bind(self, model: ModuleTree, samples: Sequence[Shape], batch: int) -> Bound:
         return bind(model, samples, batch)
@@ -100,7 +100,7 @@ class Lowered:
 def lower_sample(model: ModuleTree, shapes: Sequence[Shape] | None = None) -> Lowered:
     """One float sample in evaluation mode, by default of the model's own `input_shapes`."""
     lowered = Lowered(
-        model, [Form(tuple(shape), is_bytes=False) for shape in shapes or model.input_shapes or ()]
+        model, [TensorSpec(tuple(shape), is_bytes=False) for shape in shapes or model.input_shapes or ()]
     )
     _ = lowered.outputs
     return lowered

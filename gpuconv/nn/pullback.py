@@ -11,7 +11,7 @@ from gpuconv.gpu import DeviceChoice, open_device
 from gpuconv.graph import Array, Tensor
 from gpuconv.graph.layout import padded
 from gpuconv.nn.lowered import Lowered, uploads
-from gpuconv.nn.samples import as_inputs, forms_of
+from gpuconv.nn.samples import as_inputs, specs_of
 from gpuconv.nn.tree import ModuleTree
 
 
@@ -31,7 +31,7 @@ def pullback(
     half: bool = False,
 ) -> Pullback:
     arrays = as_inputs(inputs)
-    lowered = Lowered(model, forms_of(arrays), len(arrays[0]), training)
+    lowered = Lowered(model, specs_of(arrays), len(arrays[0]), training)
     graph, output = lowered.graph, lowered.lowering.output(lowered.bound.program.outputs[0])
     trained = {name: parameter for name, parameter in model.named_parameters() if parameter.trainable}
     sources = [*lowered.inputs, *map(graph.state, trained.values())]

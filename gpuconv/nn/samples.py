@@ -12,19 +12,19 @@ from gpuconv.graph import Shape
 Samples = NDArray[Any]
 
 
-class Form(NamedTuple):
+class TensorSpec(NamedTuple):
     """All that a plan depends on in an array, except its length."""
 
     shape: Shape
     is_bytes: bool
 
     @classmethod
-    def of(cls, samples: Samples) -> "Form":
+    def of(cls, samples: Samples) -> "TensorSpec":
         return cls(samples.shape[1:], samples.dtype == np.uint8)
 
 
-def forms_of(arrays: Sequence[Samples]) -> tuple[Form, ...]:
-    return tuple(map(Form.of, arrays))
+def specs_of(arrays: Sequence[Samples]) -> tuple[TensorSpec, ...]:
+    return tuple(map(TensorSpec.of, arrays))
 
 
 def real_array(name: str, value: ArrayLike) -> Samples:

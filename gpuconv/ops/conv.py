@@ -67,7 +67,7 @@ class ConvOp(Op):
     def flops(self, node: Node) -> int:
         return self.geometry.flops(node.inputs[0].shape[0], self.geometry.window.forward(self.geometry.size))
 
-    def tolerant_tensors(self, node: Node) -> Sequence[Tensor]:
+    def f16_safe_tensors(self, node: Node) -> Sequence[Tensor]:
         return node.inputs[0], node.output
 
     @abstractmethod
@@ -189,7 +189,7 @@ class WeightGradient(ConvOp):
         )
         return [size]
 
-    def tolerant_tensors(self, node: Node) -> Sequence[Tensor]:
+    def f16_safe_tensors(self, node: Node) -> Sequence[Tensor]:
         return node.inputs
 
     def lower(self, node: Node, target: Target) -> Iterator[Kernel]:

@@ -24,7 +24,7 @@ class Maxout(Op):
         [x] = inputs
         return [(*x.shape[:-1], x.channels // self.pieces)] * 2
 
-    def tolerant_tensors(self, node: Node) -> Sequence[Tensor]:
+    def f16_safe_tensors(self, node: Node) -> Sequence[Tensor]:
         return *node.inputs, *node.outputs
 
     def gradients(self, graph: Graph, node: Node, upstream: Tensor) -> Sequence[Tensor]:

@@ -47,7 +47,7 @@ class GradientTerms(ColumnReduction):
     def constants(self) -> dict[str, Constant]:
         return {"EPSILON": self.epsilon}
 
-    def tolerant_tensors(self, node: Node) -> Sequence[Tensor]:
+    def f16_safe_tensors(self, node: Node) -> Sequence[Tensor]:
         return node.inputs[:2]
 
 
@@ -57,7 +57,7 @@ class BatchNorm(Pointwise):
 
     has_batch_statistics: bool = False
 
-    def tolerant_tensors(self, node: Node) -> Sequence[Tensor]:
+    def f16_safe_tensors(self, node: Node) -> Sequence[Tensor]:
         return node.inputs[0], node.output
 
     def add_folded(self, graph: Graph, node: Node) -> None:

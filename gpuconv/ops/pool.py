@@ -33,7 +33,7 @@ class Pool(Op):
     def gradients(self, graph: Graph, node: Node, upstream: Tensor) -> Sequence[Tensor]:
         return [graph.apply(PoolGradient(self, node.inputs[0].shape), upstream, *node.outputs[1:])]
 
-    def tolerant_tensors(self, node: Node) -> Sequence[Tensor]:
+    def f16_safe_tensors(self, node: Node) -> Sequence[Tensor]:
         # An average may be of squares, which overflow. Tap numbers are exact in 16 bits.
         fits = self.takes_maximum and self.window.area <= _LARGEST_AREA
         return (*node.inputs, *node.outputs) if fits else ()

@@ -49,7 +49,7 @@ def matrices(tile: int, taps: int) -> Matrices:
 
 
 @dataclass(frozen=True)
-class Spread(Op):
+class WinogradTransform(Op):
     """Multiplies each tile along one axis by a matrix, which gives the tile's value at each point.
 
     (A, length, B, [groups,] C) -> (A, tiles, B, groups x points, C), where A and B are any axes.
@@ -97,10 +97,10 @@ class Spread(Op):
 
 
 @dataclass(frozen=True)
-class Gather(Op):
-    """The transpose of a Spread."""
+class TransposedTransform(Op):
+    """The transpose of a WinogradTransform."""
 
-    spread: Spread
+    spread: WinogradTransform
 
     takes_epilogue: ClassVar[bool] = True
 

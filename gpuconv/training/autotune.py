@@ -31,7 +31,7 @@ class AutoTuner(Observer):
 
     def _tune(self, run: Run, seconds: float) -> None:
         trainer, began = run.trainer, time.monotonic()
-        plan = trainer.compiled("step", run.objective.form, run.objective.batch).plan
+        plan = trainer.compiled("step", run.objective.spec, run.objective.batch).plan
         try:
             for finding in tune_tiles(plan, began + seconds):
                 if finding.after != finding.before:

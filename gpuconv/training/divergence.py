@@ -114,8 +114,8 @@ def read_tensors(
 
 def _suspect_input(compiled: Repeatable) -> str | None:
     objective = compiled.objective
-    names = "x" * len(objective.form.inputs) + "y" * len(objective.form.targets)
-    for name, form, copy in zip(names, chain(*objective.form), objective.saved_batch.values(), strict=True):
-        if not form.is_bytes and (peak := np.abs(copy.read()).max()) > _SUSPECT_INPUT:
+    names = "x" * len(objective.spec.inputs) + "y" * len(objective.spec.targets)
+    for name, spec, copy in zip(names, chain(*objective.spec), objective.saved_batch.values(), strict=True):
+        if not spec.is_bytes and (peak := np.abs(copy.read()).max()) > _SUSPECT_INPUT:
             return f"That batch's {name} holds a value of size {peak:.3g}: repair or scale the data."
     return None

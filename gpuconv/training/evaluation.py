@@ -17,8 +17,8 @@ from gpuconv.training.stepper import Stepper
 
 def checked_objective(trainer: Stepper, batches: Batches, part: Part, training: bool) -> Objective:
     """The objective for these batches, once all that is known of them has passed its checks."""
-    form, capacity = batches.examples.form, ceil_div(batches.batch_size, part.ranks)
-    objective = trainer.compiled("step" if training else "evaluate", form, capacity).objective
+    spec, capacity = batches.examples.spec, ceil_div(batches.batch_size, part.ranks)
+    objective = trainer.compiled("step" if training else "evaluate", spec, capacity).objective
     objective.check(batches.examples)
     return objective
 

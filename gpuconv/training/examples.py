@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from gpuconv.errors import Error
 from gpuconv.graph import Shape
-from gpuconv.nn.samples import Form, Samples, as_inputs, forms_of, real_array
+from gpuconv.nn.samples import Samples, TensorSpec, as_inputs, real_array, specs_of
 
 Inputs = ArrayLike | tuple[ArrayLike, ...]
 """One array, or a tuple of them for a model with several inputs, or a loss with several targets."""
@@ -22,11 +22,11 @@ def is_lazy(samples: object) -> bool:
     return hasattr(samples, "fingerprint")
 
 
-class BatchForm(NamedTuple):
+class BatchSpec(NamedTuple):
     """All that a compiled step depends on in a batch, except its length."""
 
-    inputs: tuple[Form, ...]
-    targets: tuple[Form, ...]
+    inputs: tuple[TensorSpec, ...]
+    targets: tuple[TensorSpec, ...]
 
 
 class Examples(NamedTuple):
@@ -44,8 +44,8 @@ class Examples(NamedTuple):
         return len(self.inputs[0])
 
     @property
-    def form(self) -> BatchForm:
-        return BatchForm(forms_of(self.inputs), forms_of(self.targets))
+    def spec(self) -> BatchSpec:
+        return BatchSpec(specs_of(self.inputs), specs_of(self.targets))
 
     def each(self, change: Callable[[Samples], Samples]) -> "Examples":
         return Examples(tuple(map(change, self.inputs)), tuple(map(change, self.targets)))

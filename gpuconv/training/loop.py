@@ -178,7 +178,7 @@ class Run:
                 ending.callback(observer.closed, self)
             if not self._is_over():
                 # Compiling is not part of the epoch's speed, and Ctrl-C need not wait for it.
-                trainer.compile(trainer.compiled("step", self.objective.form, self.objective.batch))
+                trainer.compile(trainer.compiled("step", self.objective.spec, self.objective.batch))
             if self.holds_signals:
                 holding.enter_context(self.signals.held())
             try:

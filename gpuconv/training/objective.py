@@ -13,7 +13,7 @@ from gpuconv.errors import Error
 from gpuconv.graph import Array, Shape, State, Tensor
 from gpuconv.nn import GraphModule, Parameter, Traced
 from gpuconv.nn.lowered import Lowered
-from gpuconv.nn.samples import Form, Samples, check_finite, check_labels
+from gpuconv.nn.samples import Samples, TensorSpec, check_finite, check_labels
 from gpuconv.nn.tape import Tape
 from gpuconv.nn.tracing import Bound, bind
 from gpuconv.nn.tree import ModuleTree
@@ -25,15 +25,15 @@ from gpuconv.primitives.rearranging import Expand, Permute, Reshape
 from gpuconv.primitives.selecting import Indices
 from gpuconv.program.endings import trail, without_softmax
 from gpuconv.program.recording import OpenCall
-from gpuconv.training.examples import BatchForm, Examples, is_lazy
+from gpuconv.training.examples import BatchSpec, Examples, is_lazy
 from gpuconv.training.state import Measure, TrainingState, checked_metrics
 
 
 class Objective(Lowered):
     def __init__(
-        self, state: TrainingState, form: BatchForm, batch: int, training: bool, augments: bool = True
+        self, state: TrainingState, spec: BatchSpec, batch: int, training: bool, augments: bool = True
     ) -> None:
-        model, self.form = state.model, form
+        model, self.spec = state.model, spec
         if not model.is_batched:
             raise Error(
                 "the model's graph mixes the samples of a batch, or has no batch axis, so it can only "
@@ -41,7 +41,7 @@ class Objective(Lowered):
             )
         self._model, self._augment = model, state.augment * augments
         self._measures = state.loss, checked_metrics(state.metrics)
-        super().__init__(model, form.inputs, batch, training)
+        super().__init__(model, spec.inputs, batch, training)
         tape = self.bound.tape
         self.input_shapes = [x.shape[1:] for x in self.inputs]
         """What the model gets, after any crop."""
@@ -63,26 +63,30 @@ class Objective(Lowered):
         self.saved_batch: dict[Feed, State] = {}
         """Where each input and target is copied if the batch is the first to diverge."""
 
-    def _feed_inputs(self, forms: Sequence[Form]) -> list[Tensor]:
-        first, *others = map(self.feed, forms)
-        self._targets = [*map(self.feed, self.form.targets)]
+    def _feed_inputs(self, specs: Sequence[TensorSpec]) -> list[Tensor]:
+        first, *others = map(self.feed, specs)
+        self._targets = [*map(self.feed, self.spec.targets)]
         if not self._augment:
             return [first, *others]
-        maps = [form.shape for form in self.form.targets if len(form.shape) > 1]
+        maps = [spec.shape for spec in self.spec.targets if len(spec.shape) > 1]
         if maps and any(step.moves_pixels for step in self._augment):
             raise Error(
                 f"Crop and Flip move the image but not its target, a map of {maps[0]}. "
                 "Augment both in your own iterable of batches."
             )
-        form = self._model.image_format
+        pixels = self._model.image_format
         canvas = Canvas(
-            self.graph, first, self.training, forms[0].is_bytes, bool(form and form.channel_order == "bgr")
+            self.graph,
+            first,
+            self.training,
+            specs[0].is_bytes,
+            bool(pixels and pixels.channel_order == "bgr"),
         )
         return [augmented(canvas, self._augment, self._model.channels_first), *others]
 
     def _bind(self, model: ModuleTree, samples: Sequence[Shape], batch: int) -> Bound:
         program, tape = bound = bind(model, samples, batch)
-        tape.targets = [tape.input((batch, *form.shape)) for form in self.form.targets]
+        tape.targets = [tape.input((batch, *spec.shape)) for spec in self.spec.targets]
         tape.open_calls.append(OpenCall("loss", "", is_layer=True))
         for output in program.outputs:
             if self._ends_a_file(bound, output) and (scores := without_softmax(tape, output)) is not None:

@@ -14,7 +14,7 @@ from gpuconv.graph import Array, State, Tensor
 from gpuconv.nn import Parameter
 from gpuconv.nn.lowered import uploads
 from gpuconv.training.divergence import Attempt
-from gpuconv.training.examples import BatchForm, Examples
+from gpuconv.training.examples import BatchSpec, Examples
 from gpuconv.training.metrics import Log, Metrics
 from gpuconv.training.objective import Objective
 from gpuconv.training.state import TrainingState
@@ -26,9 +26,9 @@ Purpose = Literal["step", "gradients", "evaluate"]
 class CompiledStep:
     """The plan is compiled only once the data has passed its checks."""
 
-    def __init__(self, state: TrainingState, log: Log, purpose: Purpose, form: BatchForm, batch: int) -> None:
+    def __init__(self, state: TrainingState, log: Log, purpose: Purpose, spec: BatchSpec, batch: int) -> None:
         training = purpose != "evaluate"
-        self.objective = objective = Objective(state, form, batch, training)
+        self.objective = objective = Objective(state, spec, batch, training)
         self.purpose, self.device = purpose, state.device
         self.log = log if purpose == "step" else Log(self.device)
         scale = state.loss_scale if purpose == "step" else None

@@ -11,7 +11,7 @@ from gpuconv.gpu.interrupts import uninterrupted
 from gpuconv.nn.recent import Recent
 from gpuconv.training import ranks
 from gpuconv.training.batches import Batch
-from gpuconv.training.examples import BatchForm, Examples
+from gpuconv.training.examples import BatchSpec, Examples
 from gpuconv.training.metrics import Log, Metrics
 from gpuconv.training.state import TrainingState
 from gpuconv.training.step import CompiledStep, Purpose
@@ -45,35 +45,35 @@ class Stepper(TrainingState):
         """The device memory of the last step's plan: activations, gradients, weights and moments."""
         self.recent: Recent[CompiledStep] = Recent(4)
         self._update: DeferredUpdate | None = None
-        self._roomiest: dict[BatchForm, int] = {}
+        self._roomiest: dict[BatchSpec, int] = {}
         self._last_length = 0
 
-    def compiled(self, purpose: Purpose, form: BatchForm, batch: int) -> CompiledStep:
+    def compiled(self, purpose: Purpose, spec: BatchSpec, batch: int) -> CompiledStep:
         # All that is compiled in is part of the key, so changing a setting takes effect at once.
         measures = *self.metrics, *map(_Identity, (self.loss, *self.metrics.values()))
-        key = purpose, form, batch, *measures, *self.augment, *update_key(self)
+        key = purpose, spec, batch, *measures, *self.augment, *update_key(self)
         with self.device.lock:
             if step := self.recent.find(key):
                 return step
             # A divergence is explained with the step that met it, which may now be dropped.
             self.log.flush()
             step = self.recent.add(
-                key, self.model, lambda: CompiledStep(self, self.log, purpose, form, batch)
+                key, self.model, lambda: CompiledStep(self, self.log, purpose, spec, batch)
             )
         if purpose == "step":
             self.model.input_shapes = step.objective.input_shapes
         return step
 
     def compiled_for(self, purpose: Purpose, batch: Batch) -> CompiledStep:
-        step, samples = self.compiled(purpose, batch.examples.form, batch.capacity), batch.examples.length
-        return self.compiled(purpose, batch.examples.form, samples) if step.objective.is_exact else step
+        step, samples = self.compiled(purpose, batch.examples.spec, batch.capacity), batch.examples.length
+        return self.compiled(purpose, batch.examples.spec, samples) if step.objective.is_exact else step
 
     def capacity_for(self, examples: Examples) -> int:
         """A lone short batch, such as an epoch's last, is padded. A size that repeats gets its own plan."""
-        form, length = examples.form, examples.length
+        spec, length = examples.spec, examples.length
         repeats, self._last_length = length == self._last_length, length
-        self._roomiest[form] = length if repeats else max(length, self._roomiest.get(form, 0))
-        return self._roomiest[form]
+        self._roomiest[spec] = length if repeats else max(length, self._roomiest.get(spec, 0))
+        return self._roomiest[spec]
 
     @uninterrupted()
     def compile(self, step: CompiledStep) -> None:
@@ -151,7 +151,7 @@ class Stepper(TrainingState):
 
         def is_too_large(batch: int) -> bool:
             try:
-                return not CompiledStep(self, self.log, step.purpose, step.objective.form, batch).has_room()
+                return not CompiledStep(self, self.log, step.purpose, step.objective.spec, batch).has_room()
             except Error:
                 # Batch norm may refuse one sample.
                 return True

@@ -152,7 +152,7 @@ class Trainer(Stepper):
 
             watcher = Watcher(record=record, out=out) if self.part.rank == 0 else Watcher(window=False)
             examples = as_examples(x, y)
-            shapes = self.compiled("evaluate", examples.form, examples.length).objective.input_shapes
+            shapes = self.compiled("evaluate", examples.spec, examples.length).objective.input_shapes
             self.model.input_shapes = self.model.input_shapes or shapes
             record_scale(self.model, examples.inputs)
             watcher.open(self, centred(examples, shapes[0]))
@@ -163,7 +163,7 @@ class Trainer(Stepper):
     def gradients(self, x: Inputs, y: Inputs) -> dict[str, Array]:
         """This batch's gradients before any clipping, by `state_dict` name. No state changes."""
         examples = as_examples(x, y).each(lambda array: array[:])
-        compiled = self.compiled("gradients", examples.form, examples.length)
+        compiled = self.compiled("gradients", examples.spec, examples.length)
         compiled.objective.check(examples)
         self.log.flush()
         self.compile(compiled)

@@ -12,7 +12,7 @@ from gpuconv.compiler.choices import interchangeable_tiles
 from gpuconv.gpu import open_device
 from gpuconv.nn.lowered import Lowered, uploads
 from gpuconv.nn.pullback import pullback
-from gpuconv.nn.samples import Form
+from gpuconv.nn.samples import TensorSpec
 from gpuconv.ops.conv import Geometry
 from gpuconv.ops.tiles import tiles_for
 from gpuconv.ops.window import Axis, Window
@@ -111,7 +111,7 @@ def test_all_16_bit_tiles_give_the_same_bits(half_device):
 def test_a_product_that_tallies_is_offered_only_tiles_that_keep_its_bits():
     device, x = open_device(schedule="staged"), np.random.default_rng(0).standard_normal((5, 9, 9, 8))
     model = nn.Sequential(nn.Conv2d(8, 24, 1, bias=False), nn.BatchNorm2d(24))
-    lowered = Lowered(model, [Form(x.shape[1:], False)], len(x), training=True)
+    lowered = Lowered(model, [TensorSpec(x.shape[1:], False)], len(x), training=True)
 
     def run(**options):
         with compiling(**options):

@@ -12,12 +12,12 @@ from gpuconv.gpu import open_device
 from gpuconv.graph import Tensor
 from gpuconv.nn.lowered import Lowered
 from gpuconv.nn.pullback import pullback
-from gpuconv.nn.samples import Form
-from gpuconv.training.examples import BatchForm
+from gpuconv.nn.samples import TensorSpec
+from gpuconv.training.examples import BatchSpec
 
 
 def traced(model, training=False):
-    lowered = Lowered(model, [Form((8, 8, 4), False)], batch=2, training=training)
+    lowered = Lowered(model, [TensorSpec((8, 8, 4), False)], batch=2, training=training)
     return lowered.graph, lowered.outputs[0]
 
 
@@ -92,7 +92,12 @@ def test_work_on_fixed_weights_leaves_the_replayed_plan_but_follows_new_weights(
     x = np.random.default_rng(0).standard_normal((2, 8, 8, 4))
     with compiling(algorithm=Algorithm(1, 2)):
         launches = Plan(graph, [output], open_device()).launches
-        assert [it.node.op.name for it in launches] == ["Unpack", "Spread", "Conv", "Gather"]
+        assert [it.node.op.name for it in launches] == [
+            "Unpack",
+            "WinogradTransform",
+            "Conv",
+            "TransposedTransform",
+        ]
         before = model.predict(x)
     model[0].weight.assign(2 * model[0].weight.numpy())
     model[1].weight.assign(3 * model[1].weight.numpy())
@@ -101,7 +106,9 @@ def test_work_on_fixed_weights_leaves_the_replayed_plan_but_follows_new_weights(
 
 def step_kernels(model, **options):
     trainer = Trainer(model, optim.SGD(0.1, 0.9), device=open_device(schedule="staged"), **options)
-    program = trainer.compiled("step", BatchForm((Form((8, 8, 4), False),), (Form((), False),)), 64)
+    program = trainer.compiled(
+        "step", BatchSpec((TensorSpec((8, 8, 4), False),), (TensorSpec((), False),)), 64
+    )
     return [launch.name for launch in program.compiled().launches]
 
 

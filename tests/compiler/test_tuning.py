@@ -9,7 +9,7 @@ from gpuconv.compiler.algorithms import Algorithm
 from gpuconv.compiler.tuned import Findings
 from gpuconv.gpu import open_device
 from gpuconv.nn.lowered import Lowered
-from gpuconv.nn.samples import Form
+from gpuconv.nn.samples import TensorSpec
 from gpuconv.ops.tiles import tiles_for
 
 
@@ -20,7 +20,7 @@ def _each_candidate_seems_faster(monkeypatch):
 
 
 def plan(kernel=(1, 1)):
-    lowered = Lowered(nn.Conv2d(4, 16, kernel, bias=False), [Form((8, 8, 4), False)])
+    lowered = Lowered(nn.Conv2d(4, 16, kernel, bias=False), [TensorSpec((8, 8, 4), False)])
     return Plan(lowered.graph, [lowered.outputs[0]], open_device())
 
 
