@@ -55,6 +55,7 @@ END
     python3 -m pip install --quiet --upgrade --no-compile --target "$python/Lib/site-packages" \
         --platform win_amd64 --python-version 3.12 --only-binary :all: \
         --requirement "$home/requirements.txt" colorama pip pytest setuptools
+    rm -rf "$python"/Lib/site-packages/*gpuconv* # Another checkout's would be found first.
     (cd "$project" && run -m pip install --quiet --no-index --no-deps --no-build-isolation --no-warn-script-location --editable .)
     cat "$project/pyproject.toml" >"$home/installed"
     echo "$project" >>"$home/installed"

@@ -116,6 +116,10 @@ class GraphModule(Module):
             raise Error(
                 f"the saved model never called {self._path!r} by itself, so its file does not say how"
             )
+        if self._path and calls[1:] and any(call.has_arguments for call in calls):
+            raise Error(
+                f"{self._path!r} was saved once for each set of arguments, so it cannot run by itself"
+            )
         return calls[0] if self._path else self._program.whole
 
     def __getattr__(self, name: str) -> Any:
@@ -141,7 +145,7 @@ class GraphModule(Module):
 
     def __getitem__(self, key: int | str | slice) -> Any:
         if isinstance(key, slice):
-            return Sequential({name: self[name] for name in self._children()[key]})
+            return self._sliced(key)
         owner, name = self._find(key)
         return owner._members[name] if isinstance(owner, GraphModule) else getattr(owner, name)
 
@@ -159,8 +163,32 @@ class GraphModule(Module):
             )
         if not isinstance(old, Parameter) and not isinstance(value, Module):
             raise Error(f"{name} must be a module, not {value!r}. To leave a layer out, use nn.Identity().")
+        if obstacle := self._program.obstacle_to_replacing(
+            join(self._path, name), isinstance(old, Parameter)
+        ):
+            raise Error(
+                f"{join(self._path, name)!r} cannot be replaced: {obstacle}. "
+                "Replace the block around it, or change the model's source."
+            )
         self._members[name] = value
         vars(self)["revision"] = self.revision + 1
+
+    def _sliced(self, span: slice) -> Sequential:
+        if self._description.kind not in {"Sequential", "MLPConv"}:
+            raise Error(
+                f"the loaded {self._description.kind} is no Sequential, so a slice would lose its wiring. "
+                "Use model.feature_extractor(name) to end it at a layer."
+            )
+        part = Sequential({name: self[name] for name in self._children()[span]})
+        if self._children()[span][:1] == self._children()[:1]:
+            part.channels_first, part.image_format = self.channels_first, self.image_format
+        return part
+
+    def __len__(self) -> int:
+        return len(self._children())
+
+    def __bool__(self) -> bool:
+        return True
 
     def __iter__(self) -> Iterator[Any]:
         return (self._members[name] for name in self._children())

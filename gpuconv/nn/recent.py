@@ -1,12 +1,15 @@
 """Keeping what was made from a model for as long as the model stays as it is."""
 
 import weakref
+import zlib
 from argparse import Namespace
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import is_dataclass
 from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
+
+import numpy as np
 
 from gpuconv.nn.parameter import Parameter
 from gpuconv.nn.tree import ModuleTree
@@ -18,6 +21,7 @@ METADATA = {"class_names", "input_shapes", "image_format", "seen_photos"}
 
 # A longer list that holds no module is data, and looking through it would slow every call.
 _MOST_SETTINGS = 64
+_MOST_ARRAY_VALUES = 1 << 20
 
 
 class _Edition:
@@ -27,7 +31,7 @@ class _Edition:
         modules = [module for _, module in model.named_modules()]
         self._containers = [container for module in modules for container in _containers(module)]
         # Held so that no other object can take the id of one.
-        self._items = [[*_items(container)] for container in self._containers]
+        self._items = [[*_items(x)] for x in self._containers if not isinstance(x, np.ndarray)]
         self._parameters = list(model.parameters())
         # A model owns its plans, and a cycle would keep their memory until Python next collects.
         self._modules = [weakref.proxy(model), *modules[1:]]
@@ -40,8 +44,13 @@ class _Edition:
         return (
             [module.revision for module in self._modules],
             [(x.trainable, x.frozen, x.rate_scale, x.decay_scale, x.max_norm) for x in self._parameters],
-            [[*map(id, _items(container))] for container in self._containers],
+            [_mark(container) for container in self._containers],
         )
+
+
+def _mark(container: Any) -> object:
+    is_array = isinstance(container, np.ndarray)
+    return zlib.crc32(container.tobytes()) if is_array else [*map(id, _items(container))]
 
 
 def _items(container: Any) -> Any:
@@ -49,7 +58,7 @@ def _items(container: Any) -> Any:
 
 
 def _containers(module: ModuleTree) -> Iterator[Any]:
-    """The lists, dicts and records of layers or settings, which can change with no assignment."""
+    """The lists, dicts, arrays and records of layers or settings, which can change with no assignment."""
     waiting, seen = [value for name, value in vars(module).items() if name not in METADATA], set()
     while waiting:
         value = waiting.pop()
@@ -58,6 +67,8 @@ def _containers(module: ModuleTree) -> Iterator[Any]:
         ):
             is_fixed = getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
             value = None if is_fixed else getattr(value, "__dict__", None)
+        if isinstance(value, np.ndarray) and value.size <= _MOST_ARRAY_VALUES:
+            yield value
         if isinstance(value, list | tuple | dict) and id(value) not in seen:
             seen.add(id(value))
             if len(value) <= _MOST_SETTINGS or any(

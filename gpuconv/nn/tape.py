@@ -46,6 +46,8 @@ class Tape(Recorder):
         super().__init__(tolerates_mixing)
         self.identity = object()
         """Tensors hold this and not the tape, so one that a model keeps makes no cycle."""
+        self.shared_paths: set[str] = set()
+        """The first path of each module that has several."""
         self.paths: dict[int, str] = {}
         """Of each of the model's modules, by its id."""
         self.overwritten: dict[int, int] = {}

@@ -9,14 +9,16 @@ from typing import Any, NoReturn, ParamSpec, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuconv.arguments import whole
 from gpuconv.errors import Error
+from gpuconv.graph import ceil_div
 from gpuconv.nn.samples import real_array
 from gpuconv.nn.size import Size
 from gpuconv.nn.tape import Symbol, Tape, current_tape, users_line
 from gpuconv.ops.functions import FUNCTIONS, LARGEST
 from gpuconv.primitives import elementwise, host, products, rearranging, reductions, selecting
 from gpuconv.primitives.base import Primitive, SomeAxes, Value
-from gpuconv.primitives.sizes import NeedsExactBatchError, batch_axis, shape_text
+from gpuconv.primitives.sizes import NeedsExactBatchError, batch_axis, holds_samples, shape_text
 from gpuconv.text import join
 
 Dims = int | Sequence[int] | None
@@ -74,6 +76,8 @@ def called(
     """Record what `compute` does as a Call. `about` is its name, kind, module and `is_layer`."""
     numbers = [x.number_on(tape) for x in nested(inputs) if isinstance(x, Traced)]
     with tape.calling(*about, numbers) as call:
+        call.has_arguments = len(numbers) < len([*nested(inputs)])
+        call.is_shared = about[2] in tape.shared_paths
         result = compute()
         call.outputs = [x.number_on(tape) for x in nested(result) if isinstance(x, Traced)]
         call.returns_tuple, given = not isinstance(result, Traced), call.outputs
@@ -285,6 +289,11 @@ class Expression(Symbol):
         return record(rearranging.Tile, self, repeats=_sizes(repeats))
 
     def chunk(self, chunks: int, dim: int = 0) -> tuple["Traced", ...]:
+        if (value := current_tape().peek(self)) and not holds_samples(length := value.shape[value.axis(dim)]):
+            size = ceil_div(length, whole("chunks", chunks))
+            # As in PyTorch, an axis that is too short gives fewer.
+            if ceil_div(length, size) < chunks:
+                return self.split((cast("Traced", self).shape[dim] + chunks - 1) // chunks, dim)
         return tuple(self._part("chunk", axis=dim, index=index, parts=chunks) for index in range(chunks))
 
     def split(self, split_size: Any, dim: int = 0) -> tuple["Traced", ...]:

@@ -116,7 +116,8 @@ def tape_for(model: ModuleTree, tolerates_mixing: bool = False) -> Tape:
 def adopt(tape: Tape, model: ModuleTree, prefix: str = "") -> None:
     """Take a module's layers and parameters as those of the model that is being traced."""
     for path, module in model.named_modules(prefix):
-        tape.paths.setdefault(id(module), path)
+        if tape.paths.setdefault(id(module), path) != path:
+            tape.shared_paths.add(tape.paths[id(module)])
     for parameter, name in model.parameter_names().items():
         tape.parameter_names.setdefault(parameter, f"{prefix}.{name}".removeprefix("."))
 

@@ -42,6 +42,10 @@ class Call:
     returns_tuple: bool
     start: int
     stop: int
+    has_arguments: bool = False
+    """It was given more than tensors, such as a number or a size, which the program has absorbed."""
+    is_shared: bool = False
+    """Its module has several paths, and the program does not say by which it was called."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +68,29 @@ class Program:
         """All of it, as one call."""
         inputs, stop = tuple(range(self.input_count)), len(self.instructions)
         return Call("", "", "", False, inputs, self.outputs, self.returns_tuple, len(inputs), stop)
+
+    def obstacle_to_replacing(self, path: str, is_parameter: bool) -> str | None:
+        """Why a new module or parameter there would not act as it would in the model's source."""
+        owner = path.rpartition(".")[0] if is_parameter else path
+        own = [call for call in self.calls if call.module == owner] if owner else [self.whole]
+
+        def is_inside(name: str | None) -> bool:
+            return name is not None and f"{name}.".startswith(f"{path}.")
+
+        uses = [call.start for call in self.calls if is_inside(call.module)] + [
+            number
+            for number, x in enumerate(self.instructions)
+            if x.primitive == PARAMETER and is_inside(x.attributes["name"])
+        ]
+        if not uses or not (own or is_parameter):
+            return "the saved model never uses it by that name"
+        if any(call.is_shared for call in own):
+            return "the model also keeps it under another name"
+        if not is_parameter and any(call.has_arguments for call in own):
+            return "it was called with arguments that are not tensors, which the file does not keep"
+        if own and not all(any(call.start <= use < call.stop for call in own) for use in uses):
+            return "other layers use it, or what is in it"
+        return None
 
     def ending_at(self, outputs: Sequence[int]) -> "Program":
         """The part that computes these values."""

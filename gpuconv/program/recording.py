@@ -28,6 +28,8 @@ class OpenCall:
     is_layer: bool
     outputs: Sequence[int] = ()
     returns_tuple: bool = False
+    has_arguments: bool = False
+    is_shared: bool = False
 
 
 class Recorder:
@@ -128,7 +130,9 @@ class Recorder:
         finally:
             self.open_calls.pop()
         ends = tuple(inputs), tuple(call.outputs), call.returns_tuple, start, len(self.instructions)
-        self.calls.append(Call(unique, call.kind, module, call.is_layer, *ends))
+        self.calls.append(
+            Call(unique, call.kind, module, call.is_layer, *ends, call.has_arguments, call.is_shared)
+        )
 
     def program(self, outputs: Sequence[int], returns_tuple: bool, is_batched: bool = True) -> Program:
         parts = tuple(self.instructions), tuple(self.constants), tuple(self.calls)

@@ -53,10 +53,9 @@ class Replay:
                     self.rename(inner.name), inner.kind, module, inner.is_layer, inputs
                 ) as opened:
                     self._replay(inner, starting)
-                    opened.outputs, opened.returns_tuple = (
-                        self._renumbered(inner.outputs),
-                        inner.returns_tuple,
-                    )
+                    opened.outputs = self._renumbered(inner.outputs)
+                    opened.returns_tuple, opened.is_shared = inner.returns_tuple, inner.is_shared
+                    opened.has_arguments = inner.has_arguments
             elif len(outputs) == len(inner.outputs):
                 self._numbers |= zip(inner.outputs, outputs, strict=True)
             else:

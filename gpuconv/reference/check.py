@@ -72,7 +72,7 @@ def check_training(it: Training, device: Device) -> dict[str, float]:
 def check_dropout(device: Device) -> dict[str, float]:
     """There is no reference mask, but one mask must serve both passes and keep the right share."""
     x, upstream = np.random.default_rng(0).uniform(1, 2, (2, 5000, 1, 2, 5)).astype(np.float32)
-    errors = {}
+    errors: dict[str, float] = {}
     for kind, together in (nn.Dropout, ()), (nn.Dropout2d, (1, 2)), (nn.DropPath, (1, 2, 3)):
         result = pullback(kind(0.25), [x], upstream, device=device)
         gain = (result.output != 0).all(together, keepdims=True) / 0.75

@@ -167,3 +167,50 @@ def test_a_loss_with_no_gradient_names_its_line():
 
     with pytest.raises(Error, match=rf"softmax.*line {loss.__code__.co_firstlineno + 1}"):
         Trainer(network(), optim.SGD(0.1), loss).step(X, LABELS)
+
+
+def tied():
+    first, second = nn.Conv2d(3, 3, 1), nn.Conv2d(3, 3, 1)
+    second.weight = first.weight
+    return nn.Sequential(first, second)
+
+
+class Gain(nn.Module):
+    def forward(self, x, factor=1.0):
+        return x * factor
+
+
+@pytest.mark.parametrize(
+    ("make", "name", "cause"),
+    [
+        (lambda: nn.Sequential(relu := nn.ReLU(), nn.Tanh(), relu), "0", "another name"),
+        (lambda: nn.Sequential(relu := nn.ReLU(), nn.Tanh(), relu), "2", "never uses it"),
+        (tied, "0", "other layers use it"),
+        (lambda: wired(nn, lambda m, x: m.f[1](m.f[0](x)), f=tied()), "f", "never uses it"),
+        (lambda: wired(nn, lambda m, x: m.gain(x, factor=5.0), gain=Gain()), "gain", "not tensors"),
+    ],
+)
+def test_a_replacement_that_would_act_otherwise_than_in_the_source_is_refused(make, name, cause, tmp_path):
+    with pytest.raises(Error, match=cause):
+        reloaded(reloaded(make(), tmp_path), tmp_path)[name] = nn.Identity()
+
+
+def test_only_a_loaded_sequential_can_be_sliced(tmp_path):
+    model = network()
+    loaded = reloaded(model, tmp_path)
+    assert len(loaded.body) == 3
+    np.testing.assert_array_equal(loaded.body[:-1].predict(X), model.body[:-1].predict(X))
+    with pytest.raises(Error, match="feature_extractor"):
+        loaded[:-1]
+
+
+def test_an_array_that_changes_in_place_takes_effect():
+    model = wired(nn, lambda m, x: x * m.gains, gains=np.ones(3, np.float32))
+    model.predict(X)
+    model.gains[0] = 5
+    np.testing.assert_array_equal(model.predict(X), X * model.gains)
+
+
+def test_a_short_axis_gives_fewer_chunks():
+    pieces = function(lambda _, x: x.chunk(4, 1))(nn).predict(X)
+    np.testing.assert_array_equal(pieces, np.split(X, 3, 1))

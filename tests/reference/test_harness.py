@@ -86,7 +86,7 @@ def test_the_case_table_has_every_layer_and_loss():
     # Dropout has a check of its own.
     used = {"Dropout", "Dropout2d", "DropPath"}
     for case in CASES:
-        case.build(Recorder())(*(Tensor(np.ones(shape)) for shape in case.shapes))
+        case.build(Recorder())(*(Tensor(x) for x in case.sample().inputs))
         if case.loss:
             case.loss(Recorder())
     public = {name: getattr(nn, name) for name in nn.__all__}
