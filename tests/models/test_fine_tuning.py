@@ -171,11 +171,11 @@ def torch_accuracy(torch, job, seed, epochs):
         ),
     )
     for epoch in range(1, epochs + 1):
-        for batch in batches_of(job.train, 32).epoch(epoch, Part(), seed, 0, None):
-            x, y = batch.examples
+        for batch in batches_of(job.train, 1, 32).epoch(epoch, Part(), seed, 0, None):
+            x, y = batch.examples.arrays
             adamw.zero_grad()
             torch.nn.functional.cross_entropy(
-                torch_resnet18(torch, w, x, True), torch.tensor(y[:, 0])
+                torch_resnet18(torch, w, x, True), torch.tensor(y).long()
             ).backward()
             adamw.step()
             schedule.step()

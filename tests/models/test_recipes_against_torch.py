@@ -74,7 +74,7 @@ def nin_small(x, w):
 def maxout(x, w, pieces, paddings, dense=False):
     for count, padding, pool in zip(pieces, paddings, (4, 4, 2), strict=True):
         x = conv(x, w, padding=padding).unflatten(1, (-1, count)).amax(2)
-        x = F.max_pool2d(norm(x, w) if dense else x, pool, 2, ceil_mode=True)
+        x = F.max_pool2d(x, pool, 2, ceil_mode=True)
     x = x.flatten(1)
     if dense:
         x = F.linear(x, next(w), next(w)).unflatten(1, (500, 5)).amax(2)
@@ -95,18 +95,20 @@ def resnet9(x, w):
     return F.linear(x.amax((2, 3)), next(w)) / 8
 
 
-def caffe(weights, rates, momenta=(0.9,) * STEPS, decay=0, caps=None, bias_decay=True):
+def caffe(weights, rates, decay=0, caps=None, bias_decay=True):
     """Warmed up over 20 steps, and clipped. Yields before each step's gradients are wanted."""
     velocities = [torch.zeros_like(it) for it in weights]
-    for step, (rate, momentum) in enumerate(zip(rates, momenta, strict=True)):
+    for step, rate in enumerate(rates):
         yield
         torch.nn.utils.clip_grad_norm_(weights, 1)
         limits = iter(caps or ())
         for weight, velocity in zip(weights, velocities, strict=True):
             gradient = weight.grad + decay * weight.data * (bias_decay or not weight.is_conv_bias)
-            weight.data -= velocity.mul_(momentum).add_(rate * (step + 1) / 21 * gradient)
+            weight.data -= velocity.mul_(0.9).add_(rate * (step + 1) / 21 * gradient)
             if caps and weight.ndim > 1:
                 weight.data = weight.data.renorm(2, 0, next(limits))
+            # Weights are kept in float32, which is coarse beside a warm-up's first changes.
+            weight.data = weight.data.float().double()
 
 
 def one_cycle(weights, peak, rise):
@@ -145,12 +147,11 @@ DESCRIPTIONS = {
         ),
     ),
     "maxout-cifar10": (
-        whiten,
+        standardise,
         partial(maxout, pieces=(2, 2, 2), paddings=(4, 3, 3), dense=True),
         partial(
             caffe,
-            rates=[0.17 * (1 - 0.99 * step / 105) for step in range(STEPS)],
-            momenta=[0.5 + 0.15 * step / 53 for step in range(STEPS)],
+            rates=[0.1 * (1 - 0.99 * step / 100) for step in range(STEPS)],
             caps=[0.9, 1.9365, 1.9365, 1.9, 1.9365],
         ),
     ),
