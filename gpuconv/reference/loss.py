@@ -60,7 +60,7 @@ def binary_cross_entropy_with_logits(logits: Array, target: Array) -> Result:
 
 def kl_div(log_p: Array, log_q: Array, reduction: str, log_target: bool) -> Result:
     assert (reduction, log_target) == ("batchmean", True), "the only form that has a reference"
-    share = np.exp(log_q) / len(log_p)
+    share = np.exp(log_q, dtype=np.float64) / len(log_p)
     return np.asarray((share * (log_q - log_p)).sum()), lambda dy: [-dy * share]
 
 

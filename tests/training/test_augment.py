@@ -25,7 +25,7 @@ def seen(augment, image=IMAGE, device=None, training=True, channels_first=False)
     model, examples = Identity(), [np.repeat(image[None], COUNT, 0), np.zeros((COUNT, 1))]
     model.channels_first = channels_first
     trainer = Trainer(model, optim.SGD(0.1), lambda out, y: out, device, augment=augment)
-    objective = Objective(trainer, as_examples(*examples).form, COUNT, training)
+    objective = Objective(trainer, as_examples(*examples).spec, COUNT, training)
     plan = Plan(objective.graph, objective.outputs, trainer.device)
 
     def run(**step):
