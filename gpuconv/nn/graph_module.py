@@ -11,7 +11,7 @@ from gpuconv.nn.tape import current_tape
 from gpuconv.nn.traced import Traced, nested
 from gpuconv.nn.tracing import program_of
 from gpuconv.nn.tree import Description, ModuleTree
-from gpuconv.program.program import PARAMETER, Call, Program
+from gpuconv.program.program import PARAMETER, Call, Program, outputs_by_name
 from gpuconv.program.replaying import Replay
 from gpuconv.text import join, listing
 
@@ -238,10 +238,9 @@ class _Group:
 
 def feature_extractor(model: Module, names: Sequence[str]) -> GraphModule:
     program = program_of(model)
-    known = {call.name: call.outputs[0] for call in program.calls if len(call.outputs) == 1}
-    if unknown := [name for name in names if name not in known] or not names:
-        which = f"has no layer {unknown[0]!r}" if isinstance(unknown, list) else "needs the name of a layer"
-        raise Error(f"the model {which}. Its layers are {listing([*known], len(known))}.")
+    known = outputs_by_name(program.calls, names or None)
+    if not names:
+        raise Error(f"the model needs the name of a layer. Its layers are {listing([*known], len(known))}.")
     extractor = GraphModule.of(model, program.ending_at([known[name] for name in names]), prunes=True)
     extractor.class_names = None
     return extractor

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuconv.compiler import Plan, Step
-from gpuconv.errors import Error, OutOfMemoryError
+from gpuconv.errors import OutOfMemoryError
 from gpuconv.gpu import Device, DeviceChoice, open_device
 from gpuconv.gpu.interrupts import heed_interrupt, uninterrupted
 from gpuconv.graph import Array, ceil_div
@@ -23,7 +23,8 @@ from gpuconv.ops.feed import Feed
 from gpuconv.primitives.base import Value, ancestors
 from gpuconv.primitives.sizes import at_batch, batch_axis
 from gpuconv.program.lowering import Readout
-from gpuconv.text import listing, warn
+from gpuconv.program.program import outputs_by_name
+from gpuconv.text import warn
 
 _LARGEST_BATCH = 512
 _LARGEST_TENSOR_BYTES = 64 << 20
@@ -78,15 +79,8 @@ class _Runner(NamedTuple):
         program, lowering = lowered.bound.program, lowered.lowering
         readouts: dict[Any, Readout]
         if request.features:
-            known = {call.name: call.outputs[0] for call in lowered.bound.calls()}
-            if unknown := [name for name in request.names or () if name not in known]:
-                raise Error(
-                    f"the model has no layer {unknown[0]!r}. Its layers are {listing([*known], len(known))}."
-                )
-            readouts = {
-                name: lowering.feature(known[name])
-                for name in (known if request.names is None else request.names)
-            }
+            wanted = outputs_by_name(lowered.bound.calls(), request.names)
+            readouts = {name: lowering.feature(number) for name, number in wanted.items()}
         else:
             readouts = dict(enumerate(map(lowering.output, program.outputs)))
         plan = Plan(

@@ -51,15 +51,12 @@ class ModuleTree:
 
     def __repr__(self) -> str:
         kind, settings = self.describe()
-        lines = (
-            [
-                f"({printable(name)}): {member!r}".replace("\n", "\n  ")
-                for name, member in self.members()
-                if isinstance(member, ModuleTree) or (isinstance(member, Parameter) and not settings)
-            ]
-            if list(self.named_modules())
-            else []
-        )
+        _ = list(self.named_modules())  # It refuses a module that holds itself, which would recurse for ever.
+        lines = [
+            f"({printable(name)}): {member!r}".replace("\n", "\n  ")
+            for name, member in self.members()
+            if isinstance(member, ModuleTree) or (isinstance(member, Parameter) and not settings)
+        ]
         arguments = ", ".join(f"{name}={value!r}" for name, value in settings.items())
         return (
             printable(f"{kind}({arguments}")

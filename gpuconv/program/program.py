@@ -1,10 +1,12 @@
 """A model as plain data. It holds for any input size, and in training as in evaluation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gpuconv.errors import Error
 from gpuconv.primitives.base import PRIMITIVES, Numbers
+from gpuconv.text import listing
 
 INPUT, PARAMETER, CONSTANT = "input", "parameter", "constant"
 
@@ -154,3 +156,11 @@ class Program:
         return replace(self, instructions=(*self.instructions, *endings)), list(
             range(count, count + len(endings))
         )
+
+
+def outputs_by_name(calls: Iterable[Call], names: Sequence[str] | None = None) -> dict[str, int]:
+    """The value that each named call gives, or by default that each one does."""
+    known = {call.name: call.outputs[0] for call in calls if len(call.outputs) == 1}
+    if unknown := [name for name in names or () if name not in known]:
+        raise Error(f"the model has no layer {unknown[0]!r}. Its layers are {listing([*known], len(known))}.")
+    return known if names is None else {name: known[name] for name in names}
