@@ -183,8 +183,8 @@ PUBLISHED = {
 def _departing(recipe: Recipe) -> Recipe:
     if recipe.preprocessing is standardised:
         return recipe  # These have batch norm and one cycle, and are steady as they are.
-    # The others sit at chance without batch norm. The maxout networks do with it, with whitened images,
-    # and with their own schedules squeezed into a short run.
+    # In a short run, NiN and All-CNN need batch norm to leave chance. Maxout is held at chance by batch norm,
+    # by whitening, and by its own schedules.
     is_maxout = recipe.network in {models.maxout_mnist, models.maxout_cifar}
     keeps_pixels = not is_maxout and recipe.preprocessing is not unit_range
     return replace(
